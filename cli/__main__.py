@@ -1,0 +1,3 @@
+from retr.cli.main import run
+
+run()

@@ -1,0 +1,76 @@
+"""Commands that read an index without searching it."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+from typer import Argument
+
+import retr
+from retr.cli import options as shared
+from retr.cli.output import notice, print_json, print_table
+from retr.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def get(
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The documents' ids.")],
+    index: shared.IndexPath = shared.DEFAULT_INDEX,
+    as_json: shared.Json = False,
+) -> None:
+    """Print records as they were given, as JSON Lines."""
+    opened = retr.Index.open(index)
+    found = {identifier: opened.get(identifier) for identifier in ids}
+    print_json(record for record in found.values() if record is not None)
+    if absent := [identifier for identifier, record in found.items() if record is None]:
+        raise InputError(f"No document has the id {', '.join(map(repr, absent))}.")
+
+
+@app.command()
+def export(
+    index: shared.IndexPath = shared.DEFAULT_INDEX, where: shared.Where = None, as_json: shared.Json = False
+) -> None:
+    """Print every record as it was given, as JSON Lines.
+
+    \b
+      retr export > backup.jsonl
+    """
+    print_json(retr.Index.open(index).export(where))
+
+
+@app.command()
+def info(index: shared.IndexPath = shared.DEFAULT_INDEX, as_json: shared.Json = False) -> None:
+    """Show an index's size, models, sources and fields."""
+    facts = asdict(retr.Index.open(index).info())
+    if as_json:
+        print_json([facts])
+        return
+    fields, sources = facts.pop("fields"), facts.pop("sources")
+    print_table(
+        None, [(name, f"{value:,}" if isinstance(value, int) else value) for name, value in facts.items()]
+    )
+    for header, rows in ((("source", "documents"), sources), (("field", "type"), fields)):
+        print()
+        print_table(header, rows.items())
+
+
+@app.command()
+def sql(
+    query: Annotated[str, Argument(metavar="QUERY", help="One SELECT over the table `documents`.")],
+    index: shared.IndexPath = shared.DEFAULT_INDEX,
+    as_json: shared.Json = False,
+) -> None:
+    """Query the documents' fields with read-only DuckDB SQL.
+
+    \b
+      retr sql "SELECT year, count(*) FROM documents GROUP BY year ORDER BY year"
+    """
+    rows = retr.Index.open(index).sql(query)
+    if not rows:
+        notice("No rows.")
+    elif as_json:
+        print_json(rows)
+    else:
+        print_table(list(rows[0]), [list(row.values()) for row in rows])

@@ -1,0 +1,104 @@
+"""The search command."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import retr
+from retr.cli import options as shared
+from retr.cli.output import notice, print_json, printable, progress_bar
+from retr.errors import InputError, UsageError
+
+if TYPE_CHECKING:
+    from retr.ranking.hits import Hit, Hits
+
+app = typer.Typer()
+
+
+@app.command()
+def search(
+    query: Annotated[str | None, Argument(metavar="[QUERY]", help="What to look for.")] = None,
+    index: shared.IndexPath = shared.DEFAULT_INDEX,
+    k: shared.Hits = 10,
+    where: shared.Where = None,
+    contains: shared.Contains = None,
+    mode: shared.SearchMode = shared.Mode.hybrid,
+    no_rerank: shared.NoRerank = False,
+    min_relevance: shared.MinRelevance = None,
+    per_document: shared.PerDocument = 1,
+    context: shared.Context = 0,
+    explain: Annotated[bool, Option("--explain", help="Show each stage's score and time.")] = False,
+    queries: Annotated[str | None, Option(metavar="FILE", help="Run every query of this file.")] = None,
+    trec: Annotated[bool, Option("--trec", help="Print a TREC run, for trec_eval.")] = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Find the documents that best answer a query.
+
+    \b
+      retr search "why is my bread flat" -k 5
+      retr search "refund" --where "year >= 2024 AND 'billing' IN tags"
+      retr search --queries queries.jsonl --trec > run.txt
+    """
+    if (query is None) == (queries is None):
+        raise UsageError("Give either a QUERY or --queries FILE.")
+    if trec and as_json:
+        raise UsageError("Give either --trec or --json.")
+    opened = retr.Index.open(index)
+    options: dict[str, Any] = {
+        "k": k,
+        "where": where,
+        "contains": contains,
+        "mode": mode.value,
+        "rerank": not no_rerank,
+        "min_relevance": min_relevance,
+        "per_document": per_document,
+        "context": context,
+        "explain": explain,
+    }
+
+    def show(query_id: str | None, text: str, hits: "Hits") -> None:
+        if trec:
+            _print_trec(query_id or "1", hits)
+        elif as_json:
+            print_json(_to_json(query_id, hit, hits) for hit in hits)
+        else:
+            from retr.cli.hits import print_hits
+
+            print_hits(opened, query_id, text, hits, whole=context > 0)
+        if explain:
+            notice("Time: " + ", ".join(f"{stage} {time:.1f} ms" for stage, time in hits.timings.items()))
+        if not hits:
+            notice("No results." if query_id is None else f"No results for query {query_id}.")
+
+    if query is not None:
+        show(None, query, opened.search(query, **options))
+    elif queries is not None:
+        from retr.ingest.options import no_progress
+        from retr.tasks.search.data import read_queries
+        from retr.tasks.search.evaluation import run_queries
+
+        texts = read_queries(queries)
+        with nullcontext(no_progress) if sys.stdout.isatty() else progress_bar("queries") as progress:
+            for query_id, hits in run_queries(opened, texts, progress, **options):
+                show(query_id, texts[query_id], hits)
+
+
+def _to_json(query_id: str | None, hit: "Hit", hits: "Hits") -> dict[str, Any]:
+    line = ({} if query_id is None else {"query_id": query_id}) | vars(hit)
+    if explanation := line.pop("explanation"):
+        line |= {"explanation": asdict(explanation), "timings": hits.timings}
+    return line
+
+
+def _print_trec(query_id: str, hits: "Hits") -> None:
+    from retr.tasks.search.evaluation import best_scores
+
+    for rank, (identifier, score) in enumerate(best_scores(hits).items(), 1):
+        for name in (query_id, identifier):
+            if name.split() != [name]:
+                raise InputError(f"A TREC run cannot hold the id {name!r}, which has a space. Use --json.")
+        print(printable(f"{query_id} Q0 {identifier} {rank} {score!r} retr"))

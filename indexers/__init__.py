@@ -1,0 +1,1 @@
+"""Storage: immutable segments under one manifest. It knows no model."""

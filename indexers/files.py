@@ -1,0 +1,47 @@
+"""Writing files so that a power cut leaves the old contents or the new."""
+
+import hashlib
+import os
+import uuid
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def unique_name() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of files, to the disk."""
+    is_folder = path.is_dir()
+    if is_folder and os.name == "nt":  # Windows cannot open a folder.
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    draft = path.with_name(f"{path.name}.{unique_name()}{PARTIAL_SUFFIX}")
+    try:
+        draft.write_bytes(contents)
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def publish_folder(draft: Path, path: Path) -> None:
+    for entry in (*draft.rglob("*"), draft):
+        sync(entry)
+    draft.rename(path)
+    sync(path.parent)

@@ -1,0 +1,153 @@
+"""Records' fields as typed DuckDB columns: written once for each segment, and read through one view."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from retr.errors import DamagedIndexError, QueryError
+from retr.indexers import records
+from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, sql_names
+from retr.indexers.sqlguard import check_expression, check_select, explain_error
+from retr.indexers.tables import Mask, Rows
+
+Params = Sequence[Any] | Mapping[str, Any]
+
+_SCALARS = {
+    "text": (pa.large_string(), "VARCHAR"),
+    "integer": (pa.int64(), "BIGINT"),
+    "float": (pa.float64(), "DOUBLE"),
+    "boolean": (pa.bool_(), "BOOLEAN"),
+    "date": (pa.date32(), "DATE"),
+    "timestamp": (pa.timestamp("us"), "TIMESTAMP"),
+    None: (pa.int8(), "TINYINT"),
+}
+_ROWS_AT_ONCE = 2048
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",  # The default is a folder in the user's working directory.
+}
+
+
+def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Counter[str]) -> None:
+    columns = [f"c{number}" for number in range(len(fields))]
+    types = [_types(kind)[0] for kind in fields.values()]
+    parts = []
+    for part in documents.to_batches(_ROWS_AT_ONCE):
+        rows = [records.load_well_formed(stored) for stored in part["record"].to_pylist()]
+        for row, identifier in zip(rows, part["id"].to_pylist(), strict=True):
+            if row.get("id") in (None, "") or not isinstance(row["id"], str | int):
+                row["id"] = identifier
+        arrays = [
+            pa.array([fit(row.get(name), kind, name, misfits) for row in rows], arrow_type)
+            for (name, kind), arrow_type in zip(fields.items(), types, strict=True)
+        ]
+        parts.append(pa.record_batch([part["id"], part["source"], *arrays], ["id", "source", *columns]))
+    try:
+        with duckdb.connect(config=_CONFIG | {"threads": 1}) as connection:
+            # Small blocks, or the smallest file would take most of a megabyte.
+            connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384)")
+            connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create(
+                "segment.main.fields"
+            )
+            connection.execute("CHECKPOINT segment")  # Closing would do this too, but hide a failure.
+    except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
+        raise OSError(str(error)) from error
+
+
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    field_count: int
+    first_row: int
+
+
+class Metadata:
+    """A connection that sees one snapshot as the view `documents`, and can reach nothing else."""
+
+    def __init__(self, parts: Sequence[Part], fields: Fields, live: Mask) -> None:
+        self._field_names = list(describe(fields))
+        self._connection = connection = duckdb.connect(config=_CONFIG)
+        for number, part in enumerate(parts):
+            try:
+                connection.execute(f"ATTACH {_literal(part.path)} AS s{number} (READ_ONLY)")
+            except duckdb.Error as error:
+                raise DamagedIndexError(
+                    f"Index file {part.path} cannot be read. Run `retr check --repair`."
+                ) from error
+        selects = [
+            f"SELECT {_columns(fields, part.field_count)}, id AS retr_id, source AS retr_source, "
+            f"rowid + {part.first_row} AS retr_row FROM s{number}.fields"
+            for number, part in enumerate(parts)
+        ] or [f"SELECT {_columns(fields, 0)}, '' AS retr_id, '' AS retr_source, 0 AS retr_row WHERE false"]
+        connection.execute(f"CREATE VIEW retr_stored AS {' UNION ALL '.join(selects)}")
+        deleted = pa.table({"retr_row": np.flatnonzero(~live)})
+        connection.from_arrow(deleted.__arrow_c_stream__()).create("retr_deleted")
+        alive = "" if live.all() else "ANTI JOIN retr_deleted USING (retr_row)"
+        connection.execute(f"CREATE VIEW retr_live AS FROM retr_stored {alive}")
+        connection.execute("CREATE VIEW documents AS SELECT * EXCLUDE (retr_row) FROM retr_live")
+        connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
+        connection.execute("SET lock_configuration = true")
+
+    def matching(self, where: str, params: Params | None) -> Rows:
+        with self._cursor("filter") as cursor:
+            check_expression(cursor, where)
+            query = f"SELECT retr_row FROM retr_live AS documents WHERE (\n{where}\n)"
+            return np.asarray(cursor.execute(query, params).fetchnumpy()["retr_row"], np.int64)
+
+    def select(self, query: str, params: Params | None) -> list[dict[str, Any]]:
+        with self._cursor("query") as cursor:
+            check_select(cursor, query)
+            names = sql_names(column[0] for column in cursor.execute(query, params).description)
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    @contextmanager
+    def _cursor(self, purpose: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except duckdb.IOException as error:
+            raise DamagedIndexError(
+                f"The index's metadata is damaged. Run `retr check --repair`. ({error})"
+            ) from error
+        except duckdb.Error as error:
+            raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._field_names)}") from None
+
+
+def _columns(fields: Fields, stored: int) -> str:
+    """Every field under its name and present type, for a segment that has only the first `stored`."""
+    columns = []
+    for number, (name, kind) in enumerate(
+        zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), strict=True)
+    ):
+        value = f"CAST({f'c{number}' if number < stored else 'NULL'} AS {_types(kind)[1]})"
+        columns.append(f"{'NULL' if kind is None else value} AS {_quoted(name)}")
+    return ", ".join(columns)
+
+
+def _types(kind: FieldType) -> tuple[pa.DataType, str]:
+    """A field type in Arrow and in SQL."""
+    if isinstance(kind, list):
+        arrow, sql = _types(kind[0])
+        return pa.list_(arrow), f"{sql}[]"
+    if isinstance(kind, dict):
+        members = dict(zip(sql_names(kind), map(_types, kind.values()), strict=True))
+        sql = ", ".join(f"{_quoted(name)} {types[1]}" for name, types in members.items())
+        return pa.struct({name: types[0] for name, types in members.items()}), f"STRUCT({sql})"
+    return _SCALARS[kind]
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"

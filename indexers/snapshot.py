@@ -1,0 +1,161 @@
+"""One commit, opened. Its documents and passages are numbered straight through its segments."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from retr.errors import DamagedIndexError
+from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS
+from retr.indexers.manifest import Manifest, read_manifest
+from retr.indexers.records import keys_of
+from retr.indexers.segment import Segment, read_live
+from retr.indexers.tables import Mask, Rows, find, numbers
+
+if TYPE_CHECKING:
+    from retr.indexers.metadata import Metadata
+
+Result = TypeVar("Result")
+
+
+class Columns:
+    """The same table of every segment, as one."""
+
+    def __init__(self, tables: Sequence[pa.RecordBatch], schema: pa.Schema) -> None:
+        self.tables = tables
+        self.starts = np.cumsum([0, *map(len, tables)])
+        self._schema = schema
+        self._joined: dict[str, NDArray[Any]] = {}
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def numbers(self, name: str) -> NDArray[Any]:
+        if name not in self._joined:
+            parts = [numbers(table[name]) for table in self.tables]
+            self._joined[name] = np.concatenate(parts or [np.zeros(0, str(self._schema.field(name).type))])
+        return self._joined[name]
+
+    def values(self, name: str, rows: Rows) -> list[Any]:
+        owners = self.owners(rows)
+        columns = [table[name] for table in self.tables]
+        places = zip(owners.tolist(), (rows - self.starts[owners]).tolist(), strict=True)
+        return [columns[owner][row].as_py() for owner, row in places]
+
+    def owners(self, rows: Rows) -> Rows:
+        return np.searchsorted(self.starts, rows, side="right") - 1
+
+    def spans(self) -> Iterator[slice]:
+        return map(slice, self.starts[:-1].tolist(), self.starts[1:].tolist())
+
+
+class Snapshot:
+    def __init__(self, folder: Path, manifest: Manifest, previous: "Snapshot | None" = None) -> None:
+        self.folder = folder
+        self.manifest = manifest
+        already_open = {segment.folder.name: segment for segment in previous.segments} if previous else {}
+        self.segments: list[Segment] = [
+            already_open.get(entry.name) or Segment(folder, entry) for entry in manifest.segments
+        ]
+        self.documents = Columns([segment.documents for segment in self.segments], DOCUMENT_COLUMNS)
+        self.passages = Columns([segment.passages for segment in self.segments], PASSAGE_COLUMNS)
+        self.live: Mask = np.concatenate(
+            [np.ones(0, bool), *(read_live(folder, e) for e in manifest.segments)]
+        )
+
+    @cached_property
+    def document_of(self) -> Rows:
+        """Each passage's document."""
+        return np.repeat(np.arange(len(self.documents)), self.documents.numbers("passage_count"))
+
+    @cached_property
+    def live_passages(self) -> Mask | None:
+        """None when nothing is deleted."""
+        return None if self.live.all() else self.live[self.document_of]
+
+    @cached_property
+    def passage_count(self) -> int:
+        return len(self.passages) if self.live_passages is None else int(np.count_nonzero(self.live_passages))
+
+    @cached_property
+    def mean_term_count(self) -> float:
+        counts = self.passages.numbers("term_count")
+        total = int(counts.sum() if self.live_passages is None else counts[self.live_passages].sum())
+        return max(total, 1) / max(self.passage_count, 1)
+
+    @cached_property
+    def metadata(self) -> "Metadata":
+        """Opened on first use, since DuckDB takes longer to import than a search takes."""
+        from retr.indexers.metadata import Metadata, Part
+
+        places = zip(self.segments, self.manifest.segments, self.documents.spans(), strict=True)
+        parts = [
+            Part(segment.metadata_path, entry.field_count, span.start) for segment, entry, span in places
+        ]
+        return Metadata(parts, self.manifest.fields, self.live)
+
+    def locate(self, ids: Sequence[str]) -> Rows:
+        """The live document that has each id, or -1."""
+        keys, found = keys_of(ids), np.full(len(ids), -1)
+        for table, span in zip(self.documents.tables, self.documents.spans(), strict=True):
+            rows = find(table, keys)
+            for number in np.flatnonzero(rows >= 0).tolist():
+                if table["id"][rows[number]].as_py() != ids[number]:  # Two ids with one key.
+                    rows[number] = table["id"].index(ids[number]).as_py()
+            present = (rows >= 0) & self.live[span][rows]
+            found[present] = rows[present] + span.start
+        return found
+
+    def from_sources(self, sources: Sequence[str]) -> Mask:
+        masks = [np.zeros(0, bool)]
+        for table in self.documents.tables:
+            column = table["source"]
+            named = np.array([name in sources for name in column.dictionary.to_pylist()])
+            masks.append(named[numbers(column.indices)])
+        return np.concatenate(masks) & self.live
+
+    def documents_by_source(self) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for table, span in zip(self.documents.tables, self.documents.spans(), strict=True):
+            column = table["source"]
+            numbered, sizes = np.unique(numbers(column.indices)[self.live[span]], return_counts=True)
+            for number, size in zip(numbered.tolist(), sizes.tolist(), strict=True):
+                name = column.dictionary[number].as_py()
+                counts[name] = counts.get(name, 0) + size
+        return counts
+
+
+class Reader:
+    """Follows an index's commits without taking a lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = threading.Lock()
+        self._contents = b""
+        self._snapshot: Snapshot | None = None
+
+    def read(self, work: Callable[[Snapshot], Result]) -> Result:
+        """Run `work` on the newest commit, and again on a newer one if clean-up took a file away first."""
+        contents = read_manifest(self.folder)
+        while True:
+            try:
+                return work(self._open(contents))
+            except DamagedIndexError:
+                stale, contents = contents, read_manifest(self.folder)
+                if contents == stale:
+                    raise
+
+    def snapshot(self) -> Snapshot:
+        return self.read(lambda snapshot: snapshot)
+
+    def _open(self, contents: bytes) -> Snapshot:
+        with self._lock:
+            if self._snapshot is None or contents != self._contents:
+                self._snapshot = Snapshot(self.folder, Manifest.parse(contents, self.folder), self._snapshot)
+                self._contents = contents
+            return self._snapshot

@@ -1,0 +1,44 @@
+"""Arrow files of one record batch, whose columns are used in place through a memory map."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from retr.indexers.records import Keys
+
+Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    batch = pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_batch(batch)
+
+
+def map_table(path: Path) -> pa.RecordBatch:
+    with pa.memory_map(str(path)) as file:
+        batch = pa.ipc.open_file(file).get_batch(0)
+    batch.validate()
+    return batch
+
+
+def numbers(column: pa.Array) -> NDArray[Any]:
+    return np.from_dlpack(column)  # `to_numpy` would import pandas where it is installed.
+
+
+def with_lookup(table: pa.Table) -> pa.Table:
+    """Add the order of the `key` column, by which `find` searches it."""
+    return table.append_column("key_order", pa.array(np.argsort(table["key"].to_numpy(), kind="stable")))
+
+
+def find(table: pa.RecordBatch, wanted: Keys) -> Rows:
+    """A row that has each key, or -1."""
+    if not len(table):
+        return np.full(len(wanted), -1)
+    keys, order = numbers(table["key"]), numbers(table["key_order"])
+    rows = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    return np.where(keys[rows] == wanted, rows, -1)

@@ -1,0 +1,148 @@
+"""The one writer of an index. Each change writes new files and then replaces the manifest."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from retr.errors import IndexNotFoundError, StoreError
+from retr.indexers.batch import Batch
+from retr.indexers.fields import Fields
+from retr.indexers.files import PARTIAL_SUFFIX, sync
+from retr.indexers.lock import writer_lock
+from retr.indexers.manifest import MANIFEST_FILE, SEGMENTS_FOLDER, Manifest, SegmentEntry, read_manifest
+from retr.indexers.merging import choose_merge
+from retr.indexers.segment import damaged, damaged_files, write_live, write_segment
+from retr.indexers.snapshot import Reader, Snapshot
+from retr.indexers.tables import Mask, Rows
+
+_SEGMENT_NAME = re.compile(r"[0-9a-f]{12}")
+
+
+@contextmanager
+def exclusive(folder: Path, wait: float) -> Iterator[None]:
+    """Hold the lock, clear up after the last writer and after this one, and report a failing disk."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with writer_lock(folder, wait):
+            try:
+                remove_unused(folder)
+                yield
+            finally:
+                with suppress(OSError, StoreError):
+                    remove_unused(folder)
+    except OSError as error:
+        raise StoreError(
+            f"Cannot write to {folder}: {error.strerror or error}. Whatever was committed is safe, and running "
+            "this again goes on from there."
+        ) from error
+
+
+@contextmanager
+def open_writer(reader: Reader, wait: float) -> Iterator["Writer"]:
+    with exclusive(reader.folder, wait):
+        yield Writer(reader)
+
+
+def remove_unused(folder: Path) -> None:
+    """Go by the manifest on the disk: an interrupted commit may or may not have replaced it."""
+    for draft in folder.glob(f"{MANIFEST_FILE}.*{PARTIAL_SUFFIX}"):
+        draft.unlink()
+    try:
+        manifest = Manifest.parse(read_manifest(folder), folder)
+    except IndexNotFoundError:
+        return
+    needed = {entry.name: entry for entry in manifest.segments + manifest.staged}
+    for segment in (folder / SEGMENTS_FOLDER).glob("*"):
+        # Windows refuses while a reader has the file mapped; a later writer then removes it.
+        if segment.name in needed:
+            for mask in segment.glob("deleted-*.npy"):
+                if mask.name != needed[segment.name].deletions:
+                    with suppress(OSError):
+                        mask.unlink()
+        elif _SEGMENT_NAME.fullmatch(segment.name):
+            shutil.rmtree(segment, ignore_errors=True)
+
+
+class Writer:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.folder = reader.folder
+        self.misfits: Counter[str] = Counter()
+        try:
+            self.snapshot, self.is_new = reader.snapshot(), False
+        except IndexNotFoundError:
+            self.snapshot, self.is_new = Snapshot(self.folder, Manifest()), True
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.snapshot.manifest
+
+    def configure(self, settings: dict[str, Any], fields: Fields) -> None:
+        manifest = replace(self.manifest, settings=settings, fields=fields)
+        if self.is_new or manifest.serialise() != self.manifest.serialise():
+            self._publish(manifest)
+
+    def commit(self, batch: Batch | None, deleted: Rows | None = None) -> None:
+        """Add documents in place of any with the same ids, and delete rows of `snapshot`, all at once."""
+        live = self.snapshot.live.copy()
+        added = []
+        if deleted is not None:
+            live[deleted] = False
+        if batch is not None:
+            replaced = self.snapshot.locate(batch.documents["id"].to_pylist())
+            live[replaced[replaced >= 0]] = False
+            added.append(write_segment(self.folder, batch, self.manifest.fields, self.misfits))
+        self._publish(replace(self.manifest, segments=(*self._with_live(live), *added)))
+
+    def stage(self, batch: Batch, fields: Fields) -> SegmentEntry:
+        """Keep a segment of a rebuild where readers do not see it."""
+        entry = write_segment(self.folder, batch, fields, self.misfits)
+        self._publish(replace(self.manifest, staged=(*self.manifest.staged, entry)))
+        return entry
+
+    def swap(self, segments: list[SegmentEntry], settings: dict[str, Any], fields: Fields) -> None:
+        """Finish a rebuild."""
+        self._publish(Manifest(settings=settings, fields=fields, segments=tuple(segments)))
+
+    def verify(self, entries: Iterable[SegmentEntry]) -> None:
+        """Before copying from segments: damage would be copied too, and sealed with a fresh checksum."""
+        for entry in entries:
+            for path in damaged_files(self.folder, entry):
+                raise damaged(path, "is not what was written")
+
+    def merge(self) -> None:
+        while True:
+            live = [self.snapshot.live[span] for span in self.snapshot.documents.spans()]
+            chosen = choose_merge(self.manifest.segments, [int(mask.sum()) for mask in live])
+            if not chosen:
+                return
+            self._merge(chosen, live)
+
+    def _merge(self, chosen: list[int], live: list[Mask]) -> None:
+        entries = self.manifest.segments
+        self.verify(entries[position] for position in chosen)
+        batch = Batch.concatenate([self.snapshot.segments[n].contents().filter(live[n]) for n in chosen])
+        merged = write_segment(self.folder, batch, self.manifest.fields, Counter())
+        segments = [merged if n == chosen[0] else e for n, e in enumerate(entries) if n not in chosen[1:]]
+        self._publish(replace(self.manifest, segments=tuple(segments)))
+
+    def _with_live(self, live: Mask) -> Iterator[SegmentEntry]:
+        for entry, span in zip(self.manifest.segments, self.snapshot.documents.spans(), strict=True):
+            if np.array_equal(live[span], self.snapshot.live[span]):
+                yield entry
+            elif live[span].any():
+                yield write_live(self.folder, entry, live[span])
+
+    def _publish(self, manifest: Manifest) -> None:
+        manifest.write(self.folder)
+        if self.is_new:
+            sync(self.folder.parent)
+        self.snapshot, self.is_new = self._reader.snapshot(), False
+        remove_unused(self.folder)

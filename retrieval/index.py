@@ -1,0 +1,254 @@
+"""The SDK's entry point."""
+
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from retr.errors import StoreError, UsageError
+from retr.indexers import records
+from retr.indexers.fields import describe, new_fields
+from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
+from retr.indexers.records import Record
+from retr.indexers.snapshot import Reader, Snapshot
+from retr.indexers.tables import Rows
+from retr.ingest.options import AddOptions, Progress, Summary, no_progress
+from retr.layout import Layout
+from retr.models.source import keep_copies
+from retr.ranking.hits import Hits
+from retr.ranking.options import Mode, Params, SearchOptions, searchable
+from retr.ranking.searching import search
+from retr.readers.sources import Data, open_sources
+from retr.results import Results
+from retr.settings import Choices, Settings, choose
+from retr.text.words import analyser_for
+
+DEFAULT_WAIT = 60.0
+
+Names = str | Sequence[str]
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Info:
+    documents: int
+    passages: int
+    model: str | None
+    revision: str | None
+    reranker: str | None
+    language: str | None
+    chunk_tokens: int | None
+    fields: dict[str, str]
+    sources: dict[str, int]
+    segments: int
+    bytes: int
+    format_version: int
+
+
+class Index:
+    """A folder of searchable documents. It is safe to share between threads, and sees other processes' commits.
+
+    `Index(path)` touches nothing: the first `add` creates the index if it is not there. `choices` are the
+    keywords of `create`, and `wait` is how many seconds a change waits for another process's to end.
+    """
+
+    def __init__(self, path: Location, *, wait: float = DEFAULT_WAIT, **choices: Any) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self._choices = Choices(**choices)
+        self._wait = wait
+        self._reader = Reader(self.path)
+        self._writing = threading.RLock()
+
+    @classmethod
+    def create(
+        cls,
+        path: Location,
+        *,
+        model: Location | None = None,
+        reranker: Location | None = None,
+        chunk_tokens: int | None = None,
+        language: str | None = None,
+        quantise: bool | None = None,
+    ) -> "Index":
+        """Make an empty index. What is left out is chosen from the language of the first documents."""
+        from retr.indexers.writer import open_writer
+
+        index = cls(path)
+        models = index.path / MODELS_FOLDER
+        exists = StoreError(f"There is already an index in {index.path}. Open it with Index.open.")
+        if (index.path / MANIFEST_FILE).exists():
+            raise exists
+        settings = choose(Settings(), Choices(model, reranker, chunk_tokens, language, quantise), (), models)
+        with open_writer(index._reader, index._wait) as writer:
+            if not writer.is_new:
+                raise exists
+            keep_copies(settings.models, models)
+            writer.configure(settings.dump(), new_fields())
+        return index
+
+    @classmethod
+    def open(cls, path: Location, *, wait: float = DEFAULT_WAIT) -> "Index":
+        index = cls(path, wait=wait)
+        index._reader.snapshot()
+        return index
+
+    def add(
+        self,
+        data: Data,
+        *,
+        id: Names = (),
+        text: Names = (),
+        source: str | None = None,
+        set_fields: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+        sync: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+        skip_bad: bool = False,
+        progress: Progress = no_progress,
+    ) -> Summary:
+        """Add records, or the files at one or more paths. A record replaces the document that has its id.
+
+        All of the input is checked before any is written, and only new or changed text is encoded.
+        """
+        from retr.ingest.adding import add
+
+        layout = Layout(_names(id), _names(text))
+        options = AddOptions(
+            layout, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
+        )
+        with self._writing:
+            return add(self._reader, open_sources(data), self._choices, options, self._wait)
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        *,
+        where: str | None = None,
+        params: Params | None = None,
+        contains: str | None = None,
+        mode: Mode = "hybrid",
+        rerank: bool = True,
+        min_relevance: float | None = None,
+        per_document: int = 1,
+        context: int = 0,
+        explain: bool = False,
+    ) -> Hits:
+        """The best `k` hits, best first. `where` is a DuckDB expression, and `params` fill its placeholders."""
+        options = SearchOptions(
+            k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain
+        )
+        return self._reader.read(lambda snapshot: search(snapshot, [query], options))[0]
+
+    def search_many(self, queries: Iterable[str], k: int = 10, **options: Any) -> list[Hits]:
+        """`search` for each query, with the filter run once and the queries encoded on all cores."""
+        if isinstance(queries, str):
+            raise UsageError("search_many takes a list of queries. For one, use search.")
+        texts, asked = list(queries), SearchOptions(k, **options)
+        return self._reader.read(lambda snapshot: search(snapshot, texts, asked))
+
+    def highlight(self, query: str, text: str) -> list[tuple[int, int]]:
+        """The spans of `text` that match a word of `query`."""
+        language = Settings.load(self._reader.snapshot().manifest.settings).language
+        return analyser_for(language or "en").matches(searchable(query), text)
+
+    def get(self, id: str | int) -> Record | None:
+        """The record as it was given, or None."""
+        snapshot = self._reader.snapshot()
+        return next(_records(snapshot, _rows(snapshot, [id], None, None)), None)
+
+    def export(self, where: str | None = None, params: Params | None = None) -> Iterator[Record]:
+        """The records as they were given, all from one commit."""
+        return self._reader.read(lambda snapshot: _records(snapshot, _rows(snapshot, None, where, params)))
+
+    def delete(
+        self,
+        ids: str | int | Iterable[str | int] | None = None,
+        *,
+        where: str | None = None,
+        params: Params | None = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Delete by id or by filter. Returns the ids that were there."""
+        from retr.indexers.writer import open_writer
+
+        if (ids is None) == (where is None):
+            raise UsageError("Give either ids or a filter to say what to delete.")
+        wanted = None if ids is None else [ids] if isinstance(ids, str | int) else list(ids)
+        if dry_run:
+            return self._reader.read(lambda s: s.documents.values("id", _rows(s, wanted, where, params)))
+        self._reader.snapshot()  # Taking the lock would create a folder where there is no index.
+        with self._writing, open_writer(self._reader, self._wait) as writer:
+            rows = _rows(writer.snapshot, wanted, where, params)
+            deleted = writer.snapshot.documents.values("id", rows)
+            if deleted:
+                writer.commit(None, rows)
+                writer.merge()
+        return deleted
+
+    def sql(self, query: str, params: Params | None = None) -> Results[dict[str, Any]]:
+        """The rows of one SELECT over the table `documents`."""
+        return Results(self._reader.read(lambda snapshot: snapshot.metadata.select(query, params)))
+
+    def reindex(self, *, text: Names = (), progress: Progress = no_progress, **choices: Any) -> Summary:
+        """Build the index again from its own records, with other text fields or other choices of `create`."""
+        from retr.indexers.writer import open_writer
+        from retr.ingest.rebuilding import rebuild
+
+        self._reader.snapshot()
+        with self._writing, open_writer(self._reader, self._wait) as writer:
+            summary = rebuild(writer, Choices(**choices), _names(text), progress)
+            self._choices = Choices()
+        return summary
+
+    def info(self) -> Info:
+        snapshot = self._reader.snapshot()
+        manifest, settings = snapshot.manifest, Settings.load(snapshot.manifest.settings)
+        return Info(
+            documents=int(snapshot.live.sum()),
+            passages=snapshot.passage_count,
+            model=settings.encoder.model.name if settings.encoder else None,
+            revision=settings.encoder.model.revision if settings.encoder else None,
+            reranker=settings.reranker.name if settings.reranker else None,
+            language=settings.language,
+            chunk_tokens=settings.passage_tokens,
+            fields=describe(manifest.fields),
+            sources=snapshot.documents_by_source(),
+            segments=len(manifest.segments),
+            bytes=sum(entry.size for entry in manifest.segments),
+            format_version=manifest.format_version,
+        )
+
+    def __len__(self) -> int:
+        return int(self._reader.snapshot().live.sum())
+
+    def __contains__(self, id: str | int) -> bool:
+        return bool(self._reader.snapshot().locate([str(id)])[0] >= 0)
+
+    def __repr__(self) -> str:
+        return f"Index({str(self.path)!r})"
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+
+
+def _rows(
+    snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None
+) -> Rows:
+    if ids is not None:
+        rows = snapshot.locate([str(identifier) for identifier in ids])
+        return np.unique(rows[rows >= 0])
+    return (
+        np.flatnonzero(snapshot.live) if where is None else np.sort(snapshot.metadata.matching(where, params))
+    )
+
+
+def _records(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:
+    for start in range(0, len(rows), 256):
+        yield from map(records.load, snapshot.documents.values("record", rows[start : start + 256]))

@@ -1,0 +1,1 @@
+"""From records to committed segments: validate, plan, encode, commit."""

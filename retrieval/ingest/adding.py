@@ -1,0 +1,124 @@
+"""Adds sources to an index."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from retr.errors import IndexNotFoundError, InputError, SettingsError, UsageError
+from retr.indexers.manifest import MODELS_FOLDER, Manifest
+from retr.indexers.snapshot import Reader, Snapshot
+from retr.indexers.tables import Rows
+from retr.indexers.writer import Writer, open_writer
+from retr.ingest.building import Builder
+from retr.ingest.document import evenly_spaced, from_rows
+from retr.ingest.options import AddOptions, Summary
+from retr.ingest.planning import Plan, distinct_rows, plan, settle_sources
+from retr.ingest.validation import Validated, validate
+from retr.models import catalog
+from retr.models.source import keep_copies
+from retr.readers.sources import PYTHON, STANDARD_INPUT, Source
+from retr.settings import Choices, Settings, choose, refuse_conflicts
+from retr.text.language import ENGLISH, detect
+
+_FEW_STRAYS = 10
+_STRAY_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class _Decision:
+    settings: Settings
+    plan: Plan
+    summary: Summary
+
+
+def add(reader: Reader, sources: list[Source], choices: Choices, options: AddOptions, wait: float) -> Summary:
+    if options.source is not None:
+        sources = [replace(source, name=options.source) for source in sources]
+    if options.sync and any(source.name in (PYTHON, STANDARD_INPUT) for source in sources):
+        raise UsageError("--sync needs to know which source this input replaces. Name it with --source.")
+    snapshot = _current(reader)
+    stored = Settings.load(snapshot.manifest.settings)
+    if len(snapshot.documents):
+        refuse_conflicts(stored, choices)
+    run = validate(sources, stored.sources, options)
+    if not len(run.table) and not snapshot.manifest.settings and not sources[0].upserts:
+        raise InputError(f"There are no records in {', '.join(source.label for source in sources)}.")
+    rows = distinct_rows(run.table)
+
+    # Every refusal comes before the index folder is touched.
+    decision = _decide(run, rows, snapshot, choices, options)
+    if options.dry_run:
+        return decision.summary
+    with open_writer(reader, wait) as writer:
+        if writer.manifest != snapshot.manifest:  # Another writer came first.
+            decision = _decide(run, rows, writer.snapshot, choices, options)
+        del snapshot  # It would keep segments mapped after they are merged away.
+        return _write(writer, run, decision, options)
+
+
+def _current(reader: Reader) -> Snapshot:
+    try:
+        return reader.snapshot()
+    except IndexNotFoundError:
+        return Snapshot(reader.folder, Manifest())
+
+
+def _decide(
+    run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, options: AddOptions
+) -> _Decision:
+    settings = Settings.load(snapshot.manifest.settings)
+    sources = settle_sources(run.reports, settings.sources, snapshot)
+    changes = plan(run, rows, snapshot, options)
+    if len(snapshot.documents):
+        refuse_conflicts(settings, choices)
+    elif not options.dry_run:
+        sample = [document.opening() for document in from_rows(run.table, evenly_spaced(len(run.table)))]
+        settings = choose(settings, choices, sample, snapshot.folder / MODELS_FOLDER)
+    bad_rows = tuple(row for report in run.reports for row in report.bad_rows)
+    summary = Summary(
+        added=len(changes.to_write) - changes.updated,
+        updated=changes.updated,
+        unchanged=changes.unchanged,
+        removed=len(changes.gone) if options.sync else 0,
+        skipped=len(bad_rows),
+        repeated=len(run.table) - len(rows),
+        without_text=sum(report.without_text for report in run.reports),
+        other_language=_count_foreign(run, changes, snapshot) if settings.expects_english else 0,
+        no_longer_in_source=0 if options.sync else len(changes.gone),
+        bad_rows=bad_rows,
+    )
+    return _Decision(replace(settings, sources=sources), changes, summary)
+
+
+def _count_foreign(run: Validated, changes: Plan, snapshot: Snapshot) -> int:
+    documents = from_rows(run.table, changes.to_write.tolist())
+    foreign = sum(detect(document.opening()) not in (None, ENGLISH) for document in documents)
+    are_strays = foreign < _FEW_STRAYS and foreign <= _STRAY_SHARE * snapshot.live.sum()
+    if foreign * 2 > len(run.table) and not are_strays:
+        raise SettingsError(
+            f"{foreign:,} of these {len(run.table):,} records are not in English, and this index's encoder knows "
+            f"only English. Run `retr reindex --model {catalog.MULTILINGUAL_ENCODER} --reranker "
+            f"{catalog.MULTILINGUAL_RERANKER}` first, or put them in another index."
+        )
+    return foreign
+
+
+def _write(writer: Writer, run: Validated, decision: _Decision, options: AddOptions) -> Summary:
+    settings, rows = decision.settings, decision.plan.to_write
+    # By id, since rows are renumbered by every commit on the way to the last.
+    leaving = writer.snapshot.documents.values("id", decision.plan.gone) if options.sync else []
+    keep_copies(settings.models, writer.folder / MODELS_FOLDER)
+    writer.configure(settings.dump(), run.survey.extend(writer.manifest.fields))
+    encoded = 0
+    if len(rows):
+        builder = Builder(writer.folder, settings, options.progress)
+        builder.known.use(writer.manifest.segments)
+        with closing(builder.batches(from_rows(run.table, rows.tolist()), len(rows))) as batches:
+            for batch, is_last in batches:
+                writer.commit(batch, writer.snapshot.locate(leaving) if is_last else None)
+                writer.merge()
+                builder.known.use(writer.manifest.segments)
+        encoded = builder.encoded_passages
+    elif leaving:
+        writer.commit(None, writer.snapshot.locate(leaving))
+    writer.merge()
+    return replace(decision.summary, encoded_passages=encoded, misfits=dict(writer.misfits))

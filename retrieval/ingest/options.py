@@ -1,0 +1,49 @@
+"""What a run is asked to do, and what it reports."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from retr.layout import Layout
+from retr.readers.rows import BadRow
+
+Progress = Callable[[str, float, float | None], None]
+"""Called with a stage's name, the documents that it has done, and their total if that is known."""
+
+
+def no_progress(stage: str, done: float, total: float | None) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class AddOptions:
+    layout: Layout = field(default_factory=Layout)
+    source: str | None = None
+    set_fields: Mapping[str, Any] = field(default_factory=dict)
+    overwrite: bool = False
+    sync: bool = False
+    force: bool = False
+    dry_run: bool = False
+    skip_bad: bool = False
+    progress: Progress = no_progress
+
+
+@dataclass(frozen=True)
+class Summary:
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    skipped: int = 0
+    encoded_passages: int = 0
+    repeated: int = 0
+    """Exact copies of another record of the run, with the same id."""
+    without_text: int = 0
+    """Stored, and available to `get` and SQL, but no search can find them."""
+    other_language: int = 0
+    """Indexed, but outside the default English encoder's language."""
+    no_longer_in_source: int = 0
+    """Kept in the index; `sync` removes them."""
+    misfits: dict[str, int] = field(default_factory=dict)
+    """For each field, the values that do not fit its type and so are NULL in filters."""
+    bad_rows: tuple[BadRow, ...] = field(default=(), repr=False)

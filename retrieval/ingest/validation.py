@@ -1,0 +1,191 @@
+"""The first pass. It reads each source once, checks every record, and spools them to a temporary file."""
+
+import difflib
+import logging
+import mmap
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import pyarrow as pa
+
+from retr.errors import InputError, UsageError
+from retr.indexers import records
+from retr.indexers.fields import Survey, describe
+from retr.indexers.records import Record
+from retr.ingest.document import Document, to_columns
+from retr.ingest.options import AddOptions
+from retr.layout import Layout, lookup, read_id, store_text_fields
+from retr.limits import MAX_RECORD_BYTES
+from retr.readers.rows import BadRow, Row, to_row
+from retr.readers.sources import Source
+from retr.settings import SourceSettings
+
+_BYTES_AT_ONCE = 4 << 20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class SourceReport:
+    source: Source
+    layout: Layout
+    records: int = 0
+    without_text: int = 0
+    bad_rows: list[BadRow] = field(default_factory=list)
+    id_fields: Counter[str] = field(default_factory=Counter)
+    text_fields: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def found(self) -> Layout:
+        return Layout(tuple(self.id_fields), tuple(self.text_fields))
+
+
+@dataclass(frozen=True)
+class Validated:
+    table: pa.Table  # The documents' columns, and the `place` of each.
+    survey: Survey
+    reports: list[SourceReport]
+
+
+def validate(sources: list[Source], stored: dict[str, SourceSettings], options: AddOptions) -> Validated:
+    validator = _Validator(stored, options)
+    documents = (document for source in sources for document in validator.read(source))
+    try:
+        with tempfile.TemporaryFile() as file:
+            with pa.ipc.new_stream(file, _to_batch([]).schema) as writer:
+                while batch := list(_up_to_a_batch(documents)):
+                    writer.write_batch(_to_batch(batch))
+            file.flush()
+            spool = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except OSError as error:
+        raise InputError(
+            f"Cannot spool the input in {tempfile.gettempdir()}: {error.strerror or error}. Free some space, or "
+            "set TMPDIR to another folder. The index is unchanged."
+        ) from error
+    return Validated(pa.ipc.open_stream(pa.py_buffer(spool)).read_all(), validator.survey, validator.reports)
+
+
+def _up_to_a_batch(documents: Iterator[tuple[str, Document]]) -> Iterator[tuple[str, Document]]:
+    size = 0
+    for place, document in islice(documents, 10_000):
+        yield place, document
+        size += len(document.record)
+        if size > _BYTES_AT_ONCE:
+            return
+
+
+def _to_batch(rows: list[tuple[str, Document]]) -> pa.RecordBatch:
+    places = pa.array([place.encode("utf-8", "replace") for place, _ in rows], pa.string())
+    return pa.record_batch(to_columns([document for _, document in rows]) | {"place": places})
+
+
+class _Validator:
+    def __init__(self, stored: dict[str, SourceSettings], options: AddOptions) -> None:
+        self.stored = stored
+        self.options = options
+        self.survey = Survey()
+        self.reports: list[SourceReport] = []
+        self._occurrences: Counter[int] = Counter()
+        self._count = 0
+        extra = to_row("set_fields", options.set_fields)
+        if isinstance(extra, BadRow):
+            raise UsageError(f"Cannot set those fields: {extra.reason}.")
+        self._extra = extra.record
+
+    def read(self, source: Source) -> Iterator[tuple[str, Document]]:
+        report = SourceReport(source, self._layout(source.name, {}))
+        self.reports.append(report)
+        for row in source.rows:
+            if isinstance(row, Row):
+                if not report.records:
+                    report.layout = self._layout(source.name, row.record)
+                try:
+                    yield row.place, self._document(row.record, report)
+                except InputError as error:
+                    reason = f"{error}{_nearest_field(report.layout.id, row.record)}"
+                    row = BadRow(row.place, reason, records.dump(row.record)[:2000].decode(errors="ignore"))
+            if isinstance(row, BadRow):
+                if not self.options.skip_bad:
+                    raise row.error()
+                report.bad_rows.append(row)
+            self._count += 1
+            if not self._count % 500:
+                self.options.progress("Reading", self._count, None)
+        self._check(report)
+
+    def _layout(self, source: str, first: Record) -> Layout:
+        """What is asked for, else what the source had, else what fits from another source."""
+        known = [self.stored[source].named] if source in self.stored else []
+        if not known:
+            others = (settings.named for settings in reversed(self.stored.values()))
+            known = [Layout(_if_present(other.id, first), _if_present(other.text, first)) for other in others]
+        layouts = [self.options.layout, *known]
+        return Layout(
+            next((layout.id for layout in layouts if layout.id), ()),
+            next((layout.text for layout in layouts if layout.text), ()),
+        )
+
+    def _document(self, given: Record, report: SourceReport) -> Document:
+        record = given | self._extra if self._extra else given
+        stored = records.dump(record)
+        if len(stored) > MAX_RECORD_BYTES:
+            raise InputError(
+                f"the record has {len(stored) >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20} MB"
+            )
+        if b"\\ud" in stored:
+            record = records.load_well_formed(stored)
+        id_fields, text_fields = report.layout.id_fields(record), report.layout.text_fields(record)
+        identifier = read_id(record, id_fields) if id_fields else self._made_up_id(report.source.name, given)
+        self.survey.add(record)
+        report.records += 1
+        report.id_fields.update(id_fields)
+        report.text_fields.update(name for name in text_fields.names if lookup(record, name) is not None)
+        report.without_text += not text_fields.read(record)[1]
+        return Document(identifier, report.source.name, store_text_fields(text_fields), stored)
+
+    def _made_up_id(self, source: str, record: Record) -> str:
+        """The same for the same record next time, and different for each copy of it."""
+        contents = records.dump({"source": source, "record": dict(sorted(record.items()))})
+        self._occurrences[key := records.key_of(contents)] += 1
+        return records.long_key_of(b"%d %s" % (self._occurrences[key], contents))
+
+    def _check(self, report: SourceReport) -> None:
+        label = report.source.label
+        if not report.records:
+            if report.bad_rows:
+                raise InputError(f"No record of {label} is usable. The first is {report.bad_rows[0].error()}")
+            return
+        fields = describe(self.survey.extend({}), ())
+        for name in self.options.layout.text:
+            if name not in report.text_fields:
+                raise InputError(
+                    f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}."
+                )
+        if not report.text_fields and report.source.name not in self.stored:
+            candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
+            raise InputError(
+                f"Cannot tell which field of {label} has the text. Name it with --text: {candidates}."
+            )
+        log.info(
+            "%s: id from %s; text from %s.",
+            label,
+            " + ".join(report.id_fields) or "each record's contents",
+            " + ".join(report.text_fields) or "no field",
+        )
+
+
+def _if_present(names: tuple[str, ...], record: Record) -> tuple[str, ...]:
+    return names if all(lookup(record, name) is not None for name in names) else ()
+
+
+def _nearest_field(names: tuple[str, ...], record: Record) -> str:
+    absent = [name for name in names if name not in record and lookup(record, name) is None]
+    return _suggestion(absent[0], list(record)) if absent else ""
+
+
+def _suggestion(name: str, fields: list[str]) -> str:
+    nearest = difflib.get_close_matches(name, fields, n=1)
+    return f" (the nearest is {nearest[0]!r})" if nearest else f" (there are: {', '.join(fields[:20])})"

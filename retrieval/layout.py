@@ -1,0 +1,129 @@
+"""Which fields of a record are its id, its title and its text."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from retr.errors import InputError
+from retr.indexers.records import Record
+from retr.limits import MAX_ID_CHARACTERS
+
+ID_NAMES = ("id", "_id", "doc_id", "docid", "document_id")
+TITLE_NAMES = ("title", "headline", "subject", "question", "name")
+BODY_NAMES = (
+    *("text", "content", "contents", "page_content", "body", "abstract", "description", "passage"),
+    *("document", "answer", "summary", "sentence", "message", "review", "comment"),
+)
+
+_LONGEST_TITLE = 400
+
+
+@dataclass(frozen=True)
+class TextFields:
+    """Stored with each document, since its passages' offsets refer to the text that these give."""
+
+    title: str | None
+    body: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.body if self.title is None else (self.title, *self.body)
+
+    def read(self, record: Record) -> tuple[str, str]:
+        """The title, which heads every passage, and the body, which is cut into passages."""
+        title = "" if self.title is None else text_of(lookup(record, self.title))
+        parts = [part for name in self.body if (part := text_of(lookup(record, name))).strip()]
+        if len(title) > _LONGEST_TITLE or not parts:
+            title, parts = "", [title, *parts] if title.strip() else parts
+        return title.strip(), "\n\n".join(parts)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields that the user named. Where none are named, each record is searched for the usual names."""
+
+    id: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    def id_fields(self, record: Record) -> tuple[str, ...]:
+        return self.id or next(
+            ((name,) for name in _present(tuple(record), ID_NAMES) if record[name] not in (None, "")), ()
+        )
+
+    def text_fields(self, record: Record) -> TextFields:
+        if self.text:
+            title = next(iter(_present(self.text, TITLE_NAMES)), None) if len(self.text) > 1 else None
+            return TextFields(title, tuple(name for name in self.text if name != title))
+        title, body = (_first_with_text(record, names) for names in (TITLE_NAMES, BODY_NAMES))
+        return TextFields(title, () if body is None else (body,))
+
+
+@lru_cache(256)
+def store_text_fields(fields: TextFields) -> str:
+    return json.dumps([fields.title, *fields.body])
+
+
+@lru_cache(256)
+def load_text_fields(stored: str) -> TextFields:
+    title, *body = json.loads(stored)
+    return TextFields(title, tuple(body))
+
+
+def read_id(record: Record, fields: Sequence[str]) -> str:
+    parts = [_id_part(lookup(record, name), name) for name in fields]
+    if len(parts) > 1:  # Escaped, so that ("a:b", "c") and ("a", "b:c") stay different.
+        parts = [part.replace("\\", "\\\\").replace(":", "\\:") for part in parts]
+    identifier = ":".join(parts)
+    if len(identifier) > MAX_ID_CHARACTERS:
+        raise InputError(f"the id has {len(identifier):,} characters, and the limit is {MAX_ID_CHARACTERS:,}")
+    return identifier
+
+
+def lookup(value: Any, path: str) -> Any:
+    """A field by name, in any letter case, or by dotted path."""
+    if isinstance(value, list):
+        return [lookup(item, path) for item in value]
+    if not isinstance(value, dict):
+        return None
+    if path in value:
+        return value[path]
+    for name in _present(tuple(value), (plain_name(path),)):
+        return value[name]
+    head, dot, rest = path.partition(".")
+    return lookup(lookup(value, head), rest) if dot else None
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        items: Iterable[Any] = value.values() if isinstance(value, dict) else value
+        return "\n".join(filter(None, map(text_of, items)))
+    return "" if value is None or isinstance(value, bool) else str(value)
+
+
+def plain_name(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+def _id_part(value: Any, name: str) -> str:
+    if isinstance(value, dict) and len(value) == 1:  # MongoDB exports {"$oid": "..."}.
+        [value] = value.values()
+    if isinstance(value, float) and value.is_integer():  # pandas turns a column with a gap into floats.
+        value = int(value)
+    if value in (None, ""):
+        raise InputError(f"the id field {name!r} is missing or empty")
+    if isinstance(value, bool | list | dict):
+        raise InputError(f"the id field {name!r} must be text or a number, not {json.dumps(value)[:40]}")
+    return str(value)
+
+
+def _first_with_text(record: Record, usual: tuple[str, ...]) -> str | None:
+    return next((name for name in _present(tuple(record), usual) if text_of(record[name]).strip()), None)
+
+
+@lru_cache(256)
+def _present(names: tuple[str, ...], usual: tuple[str, ...]) -> list[str]:
+    return [name for wanted in usual for name in names if plain_name(name) == wanted]

@@ -1,0 +1,1 @@
+"""Bi-encoders and cross-encoders on a runtime that needs no torch."""

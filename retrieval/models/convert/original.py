@@ -1,0 +1,136 @@
+"""The model as sentence-transformers runs it: the source of the weights and the reference for every check."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from tokenizers import Tokenizer
+from transformers import AutoConfig
+
+from retr.errors import ModelError
+from retr.models.catalog import MAX_TOKENS, undeclared_prefixes
+from retr.models.runtime import Feed, Kind, Spec, feed
+
+Probe = tuple[str, str]  # A query and a passage.
+
+
+@dataclass
+class Original:
+    model: Any
+    tokenizer: Tokenizer
+    spec: Spec
+
+    @classmethod
+    def load(cls, kind: Kind, name: str, location: str, revision: str | None) -> "Original":
+        options = {"revision": revision, "device": "cpu", "model_kwargs": {"dtype": torch.float32}}
+        if kind == "reranker":
+            config = AutoConfig.from_pretrained(location, revision=revision)
+            if not _is_classifier(config) or config.num_labels != 1:
+                raise ModelError("it is not a cross-encoder with one score a pair, so it cannot re-rank")
+            model = CrossEncoder(location, **options)
+        else:
+            model = SentenceTransformer(location, **options)
+            if _is_classifier(getattr(model.transformers_model, "config", None)) and not _declares_modules(
+                location, revision
+            ):
+                raise ModelError("it is a cross-encoder, which gives no vectors; use it as the re-ranker")
+        model.eval()
+        model.max_seq_length = max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
+        tokenizer = Tokenizer.from_str(
+            getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str()
+        )
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if type(model[0]).__name__ == "StaticEmbedding":
+            tokenizer.post_processor = None
+        query_prefix, passage_prefix = _prefixes(model, name)
+        excludes_prefix = any(not getattr(module, "include_prompt", True) for module in model)
+        spec = Spec(
+            kind=kind,
+            max_tokens=max_tokens,
+            query_prefix=query_prefix,
+            passage_prefix=passage_prefix,
+            pools_without_prefix=excludes_prefix and bool(query_prefix or passage_prefix),
+            pooling=next((str(m.pooling_mode) for m in model if hasattr(m, "pooling_mode")), None),
+        )
+        return cls(model, tokenizer, spec)
+
+    @property
+    def calibration(self) -> list[Probe]:
+        return self._probes[0::2]
+
+    @property
+    def held_out(self) -> list[Probe]:
+        return self._probes[1::2]
+
+    def feeds(self, probes: list[Probe]) -> list[Feed]:
+        """What the converted model is given for these probes, in the order of `outputs`."""
+        spec = self.spec
+        if spec.kind == "reranker":
+            return [feed(self.tokenizer.encode(*pair)) for pair in self._pairs(probes)]
+        return [
+            feed(self.tokenizer.encode(prefix + text), spec.unpooled_tokens(self.tokenizer, prefix))
+            for prefix, texts in self._sides(probes)
+            for text in texts
+        ]
+
+    def outputs(self, probes: list[Probe]) -> NDArray[np.float32]:
+        if self.spec.kind == "reranker":
+            scores = self.model.predict(self._pairs(probes), activation_fn=torch.nn.Identity(), batch_size=1)
+            return np.asarray(scores, np.float32)[:, None]
+        sides = [
+            self.model.encode(texts, prompt=prefix, batch_size=1) for prefix, texts in self._sides(probes)
+        ]
+        return np.concatenate(sides)
+
+    def _sides(self, probes: list[Probe]) -> list[tuple[str, list[str]]]:
+        queries, passages = map(list, zip(*probes, strict=True))
+        return [(self.spec.passage_prefix, passages), (self.spec.query_prefix, queries)]
+
+    def _pairs(self, probes: list[Probe]) -> list[Probe]:
+        mismatched = [(probes[number - 1][0], passage) for number, (_, passage) in enumerate(probes)]
+        return [pair for pair in probes + mismatched if self._fits(*pair)]
+
+    def _fits(self, *texts: str) -> bool:
+        return len(self.tokenizer.encode(*texts)) <= self.spec.max_tokens
+
+    @cached_property
+    def _probes(self) -> list[Probe]:
+        rows = tomllib.loads(files(__package__).joinpath("probes.toml").read_text("utf-8"))["probes"]
+        probes = [(query, passage) for query, passage in rows]
+        # Long texts, to reach the last positions and the edge of a sliding window.
+        probes += [(probes[n][0], " ".join(passage for _, passage in probes[n : n + 7])) for n in (0, 7)]
+        prefixes = self.spec.query_prefix + self.spec.passage_prefix
+        shortened = []
+        for query, passage in probes:
+            while passage and not self._fits(prefixes + query, passage):
+                passage = passage[: len(passage) * 9 // 10]
+            if passage:
+                shortened.append((query, passage))
+        return shortened
+
+
+def _is_classifier(config: Any) -> bool:
+    return any(
+        name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or []
+    )
+
+
+def _declares_modules(location: str, revision: str | None) -> bool:
+    from sentence_transformers.util import is_sentence_transformer_model
+
+    return bool(is_sentence_transformer_model(location, revision=revision))
+
+
+def _prefixes(model: Any, name: str) -> tuple[str, str]:
+    prompts = model.prompts
+    default = prompts.get(model.default_prompt_name) or ""
+    query = prompts.get("query") or default
+    passage = prompts.get("document") or prompts.get("passage") or prompts.get("corpus") or default
+    return (query, passage) if query or passage else undeclared_prefixes(name)

@@ -1,0 +1,53 @@
+"""Scores a query against passages with a cross-encoder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from retr.models.runtime import Feed, Model, feed, on_all_cores
+
+
+@dataclass(frozen=True)
+class Reranker:
+    model: Model
+
+    def score(self, query: str, passages: Sequence[str]) -> NDArray[np.float64]:
+        """One logit a passage. A passage that does not fit beside the query scores as its best window."""
+        query = self._shortened(self.model.spec.query_prefix + query)
+
+        def best_window(passage: str) -> float:
+            return max(
+                float(self.model.session.output(window)[0]) for window in self._windows(query, passage)
+            )
+
+        # Longest first, so that the cores finish together.
+        order = sorted(range(len(passages)), key=lambda number: -len(passages[number]))
+        scores = np.empty(len(passages))
+        scores[order] = on_all_cores(best_window, [passages[number] for number in order])
+        return scores
+
+    def _shortened(self, query: str) -> str:
+        """The query may take half of the model's input."""
+        offsets = self.model.tokenizer.encode(query, add_special_tokens=False).offsets
+        limit = self.model.spec.max_tokens // 2
+        return query if len(offsets) <= limit else query[: offsets[limit][0]]
+
+    def _windows(self, query: str, passage: str) -> list[Feed]:
+        pair = self.model.tokenizer.encode(query, passage)
+        whole, excess = feed(pair), len(pair) - self.model.spec.max_tokens
+        if excess <= 0:
+            return [whole]
+        in_passage = np.flatnonzero(np.array(pair.sequence_ids) == 1)
+        room = len(in_passage) - excess
+        count = 1 + -(-excess // (room - room // 8))  # Neighbours overlap by an eighth or more.
+        windows = []
+        for start in np.linspace(0, excess, count).astype(int):
+            outside = np.delete(in_passage, slice(start, start + room))
+            windows.append({name: np.delete(values, outside, axis=1) for name, values in whole.items()})
+        return windows
+
+
+def relevance(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return (1 + np.tanh(logits / 2)) / 2  # The logistic function, in a form that cannot overflow.

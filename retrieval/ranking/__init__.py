@@ -1,0 +1,1 @@
+"""From a query to hits: filter, dense and keyword candidates, re-ranking."""

@@ -1,0 +1,56 @@
+"""What a search is asked for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+from retr.errors import QueryError, UsageError
+from retr.limits import MAX_K, MAX_QUERY_CHARACTERS
+from retr.text.mending import mend
+
+Mode = Literal["hybrid", "dense", "keyword"]
+Params = Sequence[Any] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    k: int = 10
+    where: str | None = None
+    params: Params | None = None
+    contains: str | None = None
+    mode: Mode = "hybrid"
+    rerank: bool = True
+    min_relevance: float | None = None
+    per_document: int = 1
+    context: int = 0
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in (("k", 1), ("per_document", 1), ("context", 0)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not least <= int(value) <= MAX_K:
+                raise UsageError(
+                    f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}."
+                )
+        if self.mode not in get_args(Mode):
+            raise UsageError(f"mode is {self.mode!r}, and must be one of: {', '.join(get_args(Mode))}.")
+        if self.min_relevance is not None and not 0 <= self.min_relevance <= 1:
+            raise UsageError(f"min_relevance is {self.min_relevance}, and must be from 0 to 1.")
+        if self.min_relevance is not None and not self.rerank:
+            raise UsageError("Relevance comes from the re-ranker, so min_relevance needs re-ranking on.")
+        if self.params and self.where is None:
+            raise UsageError("params fill the placeholders of `where`, and there is no `where`.")
+
+
+def searchable(text: str, what: str = "query") -> str:
+    """A query or phrase in the form in which passages are held."""
+    if not isinstance(text, str):
+        raise QueryError(f"The {what} must be text, not {type(text).__name__}.")
+    if len(text) > MAX_QUERY_CHARACTERS:
+        raise QueryError(
+            f"The {what} has {len(text):,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}."
+        )
+    if not (mended := mend(text).strip()):
+        raise QueryError(f"The {what} is empty.")
+    return mended

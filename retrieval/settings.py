@@ -1,0 +1,201 @@
+"""What an index was built with: chosen once, stored in the manifest, and reused."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from retr.errors import ModelError, SettingsError, UsageError
+from retr.layout import Layout
+from retr.limits import MIN_CHUNK_TOKENS
+from retr.models import cache, catalog
+from retr.models.encoder import Encoder
+from retr.models.reranker import Reranker
+from retr.models.source import ModelRef, pin
+from retr.text.language import main_language
+
+NO_RERANKER = "none"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked for. None means: as stored, or else the default."""
+
+    model: str | os.PathLike[str] | None = None
+    reranker: str | os.PathLike[str] | None = None
+    chunk_tokens: int | None = None
+    language: str | None = None
+    quantise: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.chunk_tokens is not None and self.chunk_tokens < MIN_CHUNK_TOKENS:
+            raise UsageError(f"chunk_tokens is {self.chunk_tokens}, and must be at least {MIN_CHUNK_TOKENS}.")
+        if self.language is not None and not (len(self.language) in (2, 3) and self.language.islower()):
+            raise UsageError(f"language is {self.language!r}, and must be an ISO 639 code such as en or de.")
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    model: ModelRef
+    query_prefix: str
+    passage_prefix: str
+    pooling: str | None
+    dimensions: int
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    named: Layout  # By the user.
+    found: Layout  # In the records.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An index that has had no text yet may lack a language, and the models that follow from it."""
+
+    encoder: EncoderSettings | None = None
+    reranker: ModelRef | None = None
+    language: str | None = None
+    chunk_tokens: int | None = None
+    quantise: bool = True
+    chosen: tuple[str, ...] = ()  # Which of `Choices` the user made.
+    sources: dict[str, SourceSettings] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Settings":
+        def layout(fields: dict[str, list[str]]) -> Layout:
+            return Layout(tuple(fields["id"]), tuple(fields["text"]))
+
+        if not stored:
+            return cls()
+        encoder, reranker = stored["encoder"], stored["reranker"]
+        nested = {
+            "encoder": encoder and EncoderSettings(**encoder | {"model": ModelRef(**encoder["model"])}),
+            "reranker": reranker and ModelRef(**reranker),
+            "chosen": tuple(stored["chosen"]),
+            "sources": {
+                name: SourceSettings(layout(source["named"]), layout(source["found"]))
+                for name, source in stored["sources"].items()
+            },
+        }
+        return cls(**stored | nested)
+
+    def dump(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def passage_tokens(self) -> int | None:
+        return self.chunk_tokens or (self.encoder.max_tokens if self.encoder else None)
+
+    @property
+    def models(self) -> list[ModelRef]:
+        return [model for model in (self.encoder and self.encoder.model, self.reranker) if model]
+
+    @property
+    def expects_english(self) -> bool:
+        """Whether retr itself chose an encoder that knows only English."""
+        is_default = self.encoder is not None and self.encoder.model.name == catalog.ENGLISH_ENCODER
+        return is_default and not {"model", "language"}.intersection(self.chosen)
+
+    def load_encoder(self, models: Path) -> Encoder:
+        assert self.encoder is not None
+        model = cache.load(self.encoder.model, "encoder", quantised=self.quantise, models=models)
+        return Encoder(model, self.encoder.query_prefix, self.encoder.passage_prefix)
+
+    def load_reranker(self, models: Path) -> Reranker:
+        assert self.reranker is not None
+        return Reranker(cache.load(self.reranker, "reranker", quantised=self.quantise, models=models))
+
+
+def refuse_conflicts(stored: Settings, choices: Choices) -> None:
+    """New documents must be encoded as the old ones were."""
+
+    def refuse(option: str, held: object, asked: object) -> None:
+        remedy = f"--{'' if asked else 'no-'}{option}" if isinstance(asked, bool) else f"--{option} {asked}"
+        raise SettingsError(
+            f"This index was built with {option} {held}, not {asked}. Leave the option out to keep that, or run "
+            f"`retr reindex {remedy}` to change it."
+        )
+
+    for option, held, asked in (
+        ("model", stored.encoder and stored.encoder.model, choices.model),
+        ("reranker", stored.reranker, choices.reranker),
+    ):
+        if asked is None or (held is None and asked == NO_RERANKER):
+            continue
+        if held is None or asked == NO_RERANKER or not held.is_same_model(pin(asked, held)):
+            name = f"{held.name} (revision {(held.revision or 'main')[:8]})" if held else NO_RERANKER
+            refuse(option, name, asked)
+    for option, value, wanted in (
+        ("chunk-tokens", stored.passage_tokens, choices.chunk_tokens),
+        ("language", stored.language, choices.language),
+        ("quantise", stored.quantise, choices.quantise),
+    ):
+        if wanted is not None and wanted != value:
+            refuse(option, value, wanted)
+
+
+def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path) -> Settings:
+    """Settings for an index that is new or being rebuilt. The user's earlier choices hold unless replaced."""
+    made = {name for name, value in asdict(choices).items() if value is not None}
+    chosen = made.union(base.chosen)
+    settings = replace(
+        base,
+        chosen=tuple(sorted(chosen)),
+        chunk_tokens=choices.chunk_tokens or base.chunk_tokens,
+        quantise=base.quantise if choices.quantise is None else choices.quantise,
+        language=choices.language or base.language,
+    )
+    defaults: tuple[str, str] | None = None
+    if "language" in chosen:
+        defaults = catalog.defaults(multilingual=settings.language != "en")
+    elif sample:
+        language, multilingual = main_language(sample)
+        settings, defaults = replace(settings, language=language), catalog.defaults(multilingual=multilingual)
+
+    old_encoder = base.encoder and base.encoder.model
+    if choices.model is not None:
+        settings = _with_encoder(settings, pin(choices.model, old_encoder), models)
+    elif defaults and "model" not in chosen:
+        settings = _with_encoder(settings, pin(defaults[0], old_encoder), models)
+    if settings.encoder and (settings.chunk_tokens or 0) > settings.encoder.max_tokens:
+        raise SettingsError(
+            f"chunk-tokens is {settings.chunk_tokens}, but {settings.encoder.model.name} takes at most "
+            f"{settings.encoder.max_tokens}. Give a smaller --chunk-tokens."
+        )
+
+    if choices.reranker == NO_RERANKER:
+        settings = replace(settings, reranker=None)
+    elif choices.reranker is not None:
+        settings = replace(settings, reranker=pin(choices.reranker, base.reranker))
+        settings.load_reranker(models)  # A wrong one should fail now, not at the first search.
+    elif defaults and "reranker" not in chosen:
+        settings = replace(settings, reranker=_pin_if_reachable(defaults[1], base.reranker))
+    if settings.encoder and settings.language:
+        reranker = settings.reranker.name if settings.reranker else NO_RERANKER
+        log.info(
+            "Language: %s. Encoder: %s. Re-ranker: %s.",
+            settings.language,
+            settings.encoder.model.name,
+            reranker,
+        )
+    return settings
+
+
+def _with_encoder(settings: Settings, model: ModelRef, models: Path) -> Settings:
+    spec = cache.load(model, "encoder", quantised=settings.quantise, models=models).spec
+    facts = (spec.query_prefix, spec.passage_prefix, spec.pooling, spec.dimensions, spec.max_tokens)
+    return replace(settings, encoder=EncoderSettings(model, *facts))
+
+
+def _pin_if_reachable(name: str, known: ModelRef | None) -> ModelRef:
+    """Indexing offline must not fail over a default re-ranker that may never be used."""
+    try:
+        return pin(name, known)
+    except ModelError:
+        return ModelRef(name)

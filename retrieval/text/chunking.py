@@ -1,0 +1,99 @@
+"""Cuts a text into passages that fit the encoder. Nothing is left out."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tokenizers import Encoding
+
+from retr.models.encoder import Encoder
+from retr.text.mending import mend
+
+_CHARACTERS_PER_TOKEN = 10  # Generous: it bounds how much is tokenised at once, so cost stays linear.
+_BALANCE_SLACK = 1.2
+_CUTS_BEST_FIRST = (
+    re.compile(r"""[.!?…؟।]["'”’)\]]*\s+|[。！？][”’」』）]*\s*|\n\s*\n\s*"""),
+    re.compile(r"\n\s*|[;:,]\s+|[；，、]"),
+    re.compile(r"\s+"),
+)
+
+
+@dataclass(frozen=True)
+class Passage:
+    start: int
+    end: int
+    text: str  # Mended, and with the space that follows it, so that passages join up into the whole text.
+    encoded: str  # What the encoder sees.
+    tokens: Encoding
+
+
+def with_title(title: str, text: str) -> str:
+    return f"{title} {text.strip()}" if title else text.strip()
+
+
+class Chunker:
+    def __init__(self, encoder: Encoder, max_tokens: int) -> None:
+        self._encoder = encoder
+        self._max_tokens = max_tokens
+
+    def split(self, title: str, body: str) -> Iterator[Passage]:
+        """`title` is mended already, and heads every passage."""
+        start = len(body) - len(body.lstrip())
+        if len(body) <= self._max_tokens * _CHARACTERS_PER_TOKEN and start < len(body):
+            whole = self._passage(title, body, start, len(body))
+            if len(whole.tokens) <= self._max_tokens:
+                yield whole
+                return
+        room = self._max_tokens - len(self._encoder.tokenize_passage(""))
+        title_starts = self._token_starts(title)
+        if len(title_starts) > room // 2:
+            title = title[: title_starts[room // 2]]
+        room -= min(len(title_starts), room // 2)
+        while start < len(body):
+            passage = self._next_passage(title, body, start, room)
+            yield passage
+            start = _after_space(body, passage.end)
+
+    def _next_passage(self, title: str, body: str, start: int, room: int) -> Passage:
+        while True:
+            passage = self._passage(title, body, start, self._cut(body, start, room))
+            excess = len(passage.tokens) - self._max_tokens  # Mending and joining can add tokens.
+            if excess <= 0 or room <= 1:
+                return passage
+            room = max(room - excess, room // 2, 1)
+
+    def _cut(self, body: str, start: int, room: int) -> int:
+        window = body[start : start + room * _CHARACTERS_PER_TOKEN]
+        starts = self._token_starts(window)
+        is_last = start + len(window) == len(body)
+        if is_last and len(starts) <= room:
+            return len(body)
+        if is_last:  # Equal parts, not a full one and a scrap.
+            room = min(room, int(len(starts) / math.ceil(len(starts) / room) * _BALANCE_SLACK))
+        limit = max(starts[room], 1) if len(starts) > room else len(window)
+        for pattern in _CUTS_BEST_FIRST:
+            ends = [
+                cut.end() for cut in pattern.finditer(window, limit // 3, limit + 1) if cut.start() < limit
+            ]
+            if ends:
+                return start + ends[-1]
+        return start + limit
+
+    def _passage(self, title: str, body: str, start: int, end: int) -> Passage:
+        original = body[start:end].rstrip()
+        end = start + len(original)
+        text = mend(original) + (" " if body[end : end + 1].isspace() else "")
+        encoded = with_title(title, text)
+        return Passage(start, end, text, encoded, self._encoder.tokenize_passage(encoded))
+
+    def _token_starts(self, text: str) -> list[int]:
+        return [
+            start for start, _ in self._encoder.model.tokenizer.encode(text, add_special_tokens=False).offsets
+        ]
+
+
+def _after_space(text: str, position: int) -> int:
+    while position < len(text) and text[position].isspace():
+        position += 1
+    return position

@@ -1,0 +1,15 @@
+"""The searchable form of a text. The stored and displayed text is never altered."""
+
+import re
+
+_MAY_NEED_MENDING = re.compile(r"[^\t\n -~]|&#?\w+;")
+
+
+def mend(text: str) -> str:
+    """Repair garbled accents and HTML entities, compose accents, and straighten quotes."""
+    if not _MAY_NEED_MENDING.search(text):
+        return text
+    import ftfy
+
+    # Full-width punctuation is how Chinese and Japanese are written, and what the models saw in training.
+    return ftfy.fix_text(text, unescape_html=True, fix_character_width=False)

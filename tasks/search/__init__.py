@@ -1,0 +1,5 @@
+"""Search quality, from judged queries."""
+
+from retr.tasks.search.evaluation import Evaluation, evaluate
+
+__all__ = ["Evaluation", "evaluate"]
