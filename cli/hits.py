@@ -40,9 +40,7 @@ def print_hits(index: Index, query_id: str | None, query: str, hits: Hits, *, wh
         if details := list(_details(hit.metadata, hit))[:_METADATA_FIELDS]:
             _print_indented(terminal, Text(" · ".join(details), "dim"))
         if hit.explanation:
-            stages = [
-                f"{stage} {score:.3f}" for stage, score in vars(hit.explanation).items() if score is not None
-            ]
+            stages = [f"{stage} {score:.3f}" for stage, score in vars(hit.explanation).items() if score is not None]
             _print_indented(terminal, Text(" · ".join([*stages, f"final {hit.score:.3f}"]), "magenta"))
         terminal.print()
 
@@ -84,8 +82,7 @@ def _snippet(passage: Text, spans: Spans) -> Text:
     start = min(start, len(text) - _SNIPPET_CHARACTERS)
     end = start + _SNIPPET_CHARACTERS
     if start and (
-        gap := re.search(r"[.!?] |[。！？]", text[start : start + _LEAD_IN])
-        or re.search(" ", text[start : start + 20])
+        gap := re.search(r"[.!?] |[。！？]", text[start : start + _LEAD_IN]) or re.search(" ", text[start : start + 20])
     ):
         start += gap.end()
     if (space := text.find(" ", end, end + 20)) > 0:

@@ -27,14 +27,10 @@ app = typer.Typer()
 
 @app.command("index")
 def index_sources(
-    sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="JSON Lines files, or - for standard input.")
-    ],
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="JSON Lines files, or - for standard input.")],
     index: shared.IndexPath = shared.DEFAULT_INDEX,
     text: shared.Text = None,
-    id: Annotated[
-        list[str] | None, Option(metavar="FIELD", help="The id field; several make one id.")
-    ] = None,
+    id: Annotated[list[str] | None, Option(metavar="FIELD", help="The id field; several make one id.")] = None,
     model: shared.Model = None,
     reranker: shared.Reranker = None,
     chunk_tokens: shared.ChunkTokens = None,
@@ -47,12 +43,8 @@ def index_sources(
         list[str] | None,
         Option("--set", metavar="FIELD=VALUE", help="Give every record of this run a field."),
     ] = None,
-    sync: Annotated[
-        bool, Option("--sync", help="Remove the documents that have gone from these sources.")
-    ] = False,
-    force: Annotated[
-        bool, Option("--force", help="Let --sync remove more than a fifth of a source.")
-    ] = False,
+    sync: Annotated[bool, Option("--sync", help="Remove the documents that have gone from these sources.")] = False,
+    force: Annotated[bool, Option("--force", help="Let --sync remove more than a fifth of a source.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace documents from other sources.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad records, and list them.")] = False,
     dry_run: shared.DryRun = False,
@@ -189,26 +181,17 @@ def _report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) -
         if number:
             notice(f"{count(number, noun)} {remark}")
     if summary.other_language:
-        notice(
-            f"{count(summary.other_language, 'document')} not in English, which is all that the encoder knows."
-        )
+        notice(f"{count(summary.other_language, 'document')} not in English, which is all that the encoder knows.")
     for name, number in summary.misfits.items():
-        notice(
-            f"Field {name}: {count(number, 'value')} of another type, kept in the record but NULL in filters."
-        )
+        notice(f"Field {name}: {count(number, 'value')} of another type, kept in the record but NULL in filters.")
     if summary.no_longer_in_source:
-        notice(
-            f"{count(summary.no_longer_in_source, 'document')} no longer in the source; --sync removes them."
-        )
+        notice(f"{count(summary.no_longer_in_source, 'document')} no longer in the source; --sync removes them.")
     counts = ", ".join(
-        f"{getattr(summary, name):,} {name}"
-        for name in ("added", "updated", "unchanged", "removed", "skipped")
+        f"{getattr(summary, name):,} {name}" for name in ("added", "updated", "unchanged", "removed", "skipped")
     )
     if dry_run:
         notice(f"Dry run, nothing written: {counts}.")
     else:
-        notice(
-            f"{counts}. Encoded {count(summary.encoded_passages, 'passage')} in {time.monotonic() - began:.1f} s."
-        )
+        notice(f"{counts}. Encoded {count(summary.encoded_passages, 'passage')} in {time.monotonic() - began:.1f} s.")
     if as_json:
         print_json([{name: value for name, value in vars(summary).items() if name != "bad_rows"}])

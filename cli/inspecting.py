@@ -48,9 +48,7 @@ def info(index: shared.IndexPath = shared.DEFAULT_INDEX, as_json: shared.Json = 
         print_json([facts])
         return
     fields, sources = facts.pop("fields"), facts.pop("sources")
-    print_table(
-        None, [(name, f"{value:,}" if isinstance(value, int) else value) for name, value in facts.items()]
-    )
+    print_table(None, [(name, f"{value:,}" if isinstance(value, int) else value) for name, value in facts.items()])
     for header, rows in ((("source", "documents"), sources), (("field", "type"), fields)):
         print()
         print_table(header, rows.items())

@@ -19,9 +19,7 @@ IndexPath = Annotated[Path, Option("--index", envvar="RETR_INDEX", metavar="DIR"
 Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Wait = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for another writer.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would change, and change nothing.")]
-Where = Annotated[
-    str | None, Option(metavar="SQL", help="Only documents for which this DuckDB expression holds.")
-]
+Where = Annotated[str | None, Option(metavar="SQL", help="Only documents for which this DuckDB expression holds.")]
 
 Hits = Annotated[int, Option("-k", min=1, metavar="N", help="How many hits for each query.")]
 SearchMode = Annotated[Mode, Option(help="Find candidates by vector, by keyword, or both.")]
@@ -34,25 +32,19 @@ MinRelevance = Annotated[
     Option(min=0, max=1, metavar="R", help="Drop hits less relevant than this; none may be left."),
 ]
 PerDocument = Annotated[int, Option(min=1, metavar="N", help="Allow this many passages of one document.")]
-Context = Annotated[
-    int, Option(min=0, metavar="N", help="Widen each hit by this many passages on both sides.")
-]
+Context = Annotated[int, Option(min=0, metavar="N", help="Widen each hit by this many passages on both sides.")]
 
 Model = Annotated[
     str | None,
     Option(metavar="M", help="The encoder: a Hugging Face name or a folder. Default: by language."),
 ]
-Reranker = Annotated[
-    str | None, Option(metavar="M", help="The cross-encoder, or `none`. Default: by language.")
-]
+Reranker = Annotated[str | None, Option(metavar="M", help="The cross-encoder, or `none`. Default: by language.")]
 Text = Annotated[list[str] | None, Option(metavar="FIELD", help="A field to search; repeat for several.")]
 ChunkTokens = Annotated[
     int | None,
     Option(metavar="N", help="The most tokens in a passage. Default: the encoder's limit, up to 512."),
 ]
-Language = Annotated[
-    str | None, Option(metavar="CODE", help="The text's language, such as de. Default: detected.")
-]
+Language = Annotated[str | None, Option(metavar="CODE", help="The text's language, such as de. Default: detected.")]
 Quantise = Annotated[
     bool | None,
     Option("--quantise/--no-quantise", help="Run the models in int8 (the default) or in float32."),

@@ -97,9 +97,7 @@ def progress_bar(unit: str) -> Iterator["Progress"]:
         "{task.fields[rate]}",
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
-        *columns, console=console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
+    with progress.Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
 
         def update(stage: str, done: float, total: float | None) -> None:
             if not bar.tasks or bar.tasks[0].description != stage:

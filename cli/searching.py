@@ -88,9 +88,10 @@ def search(
 
 
 def _to_json(query_id: str | None, hit: "Hit", hits: "Hits") -> dict[str, Any]:
-    line = ({} if query_id is None else {"query_id": query_id}) | vars(hit)
-    if explanation := line.pop("explanation"):
-        line |= {"explanation": asdict(explanation), "timings": hits.timings}
+    line: dict[str, Any] = ({} if query_id is None else {"query_id": query_id}) | vars(hit)
+    del line["explanation"]
+    if hit.explanation:
+        line |= {"explanation": asdict(hit.explanation), "timings": hits.timings}
     return line
 
 

@@ -75,9 +75,7 @@ def read_manifest(folder: Path) -> bytes:
         if (folder / SEGMENTS_FOLDER).exists() and not (folder / MANIFEST_FILE).exists():
             # The first manifest precedes the first segment. A writer that took this for a new index would
             # clear the segments away.
-            raise DamagedIndexError(
-                f"{folder / MANIFEST_FILE} is missing. Restore it from a backup."
-            ) from None
+            raise DamagedIndexError(f"{folder / MANIFEST_FILE} is missing. Restore it from a backup.") from None
         raise IndexNotFoundError(
             f"There is no index in {folder}. Build one with `retr index FILE`, or name another with --index."
         ) from None
@@ -86,6 +84,5 @@ def read_manifest(folder: Path) -> bytes:
 
 
 def _parse_entry(stored: dict[str, Any]) -> SegmentEntry:
-    return SegmentEntry(
-        **stored | {"files": {name: StoredFile(**file) for name, file in stored["files"].items()}}
-    )
+    stored["files"] = {name: StoredFile(**file) for name, file in stored["files"].items()}
+    return SegmentEntry(**stored)

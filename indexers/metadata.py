@@ -55,9 +55,7 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
         with duckdb.connect(config=_CONFIG | {"threads": 1}) as connection:
             # Small blocks, or the smallest file would take most of a megabyte.
             connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384)")
-            connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create(
-                "segment.main.fields"
-            )
+            connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create("segment.main.fields")
             connection.execute("CHECKPOINT segment")  # Closing would do this too, but hide a failure.
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         raise OSError(str(error)) from error
@@ -80,9 +78,7 @@ class Metadata:
             try:
                 connection.execute(f"ATTACH {_literal(part.path)} AS s{number} (READ_ONLY)")
             except duckdb.Error as error:
-                raise DamagedIndexError(
-                    f"Index file {part.path} cannot be read. Run `retr check --repair`."
-                ) from error
+                raise DamagedIndexError(f"Index file {part.path} cannot be read. Run `retr check --repair`.") from error
         selects = [
             f"SELECT {_columns(fields, part.field_count)}, id AS retr_id, source AS retr_source, "
             f"rowid + {part.first_row} AS retr_row FROM s{number}.fields"
@@ -115,9 +111,7 @@ class Metadata:
             with self._connection.cursor() as cursor:
                 yield cursor
         except duckdb.IOException as error:
-            raise DamagedIndexError(
-                f"The index's metadata is damaged. Run `retr check --repair`. ({error})"
-            ) from error
+            raise DamagedIndexError(f"The index's metadata is damaged. Run `retr check --repair`. ({error})") from error
         except duckdb.Error as error:
             raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._field_names)}") from None
 
@@ -125,9 +119,7 @@ class Metadata:
 def _columns(fields: Fields, stored: int) -> str:
     """Every field under its name and present type, for a segment that has only the first `stored`."""
     columns = []
-    for number, (name, kind) in enumerate(
-        zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), strict=True)
-    ):
+    for number, (name, kind) in enumerate(zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), strict=True)):
         value = f"CAST({f'c{number}' if number < stored else 'NULL'} AS {_types(kind)[1]})"
         columns.append(f"{'NULL' if kind is None else value} AS {_quoted(name)}")
     return ", ".join(columns)

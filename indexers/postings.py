@@ -53,9 +53,7 @@ class Postings:
     def open(cls, path: Path) -> "Postings":
         table = map_table(path)
         rows, counts = table["rows"], table["counts"]
-        return cls(
-            numbers(table["term"]), numbers(rows.offsets), numbers(rows.values), numbers(counts.values)
-        )
+        return cls(numbers(table["term"]), numbers(rows.offsets), numbers(rows.values), numbers(counts.values))
 
     def write(self, path: Path) -> None:
         lists = {

@@ -70,9 +70,7 @@ def containing(snapshot: Snapshot, phrase: str) -> Mask:
     pattern = r"[\s\pZ]+".join(map(_escaped, phrase.split()))
 
     def matches(texts: pa.Array) -> Mask:
-        return np.array(
-            numbers(pc.match_substring_regex(texts, pattern, ignore_case=True).cast(pa.uint8())), bool
-        )
+        return np.array(numbers(pc.match_substring_regex(texts, pattern, ignore_case=True).cast(pa.uint8())), bool)
 
     masks = [np.zeros(0, bool)]
     for segment in snapshot.segments:

@@ -64,9 +64,7 @@ class Snapshot:
         ]
         self.documents = Columns([segment.documents for segment in self.segments], DOCUMENT_COLUMNS)
         self.passages = Columns([segment.passages for segment in self.segments], PASSAGE_COLUMNS)
-        self.live: Mask = np.concatenate(
-            [np.ones(0, bool), *(read_live(folder, e) for e in manifest.segments)]
-        )
+        self.live: Mask = np.concatenate([np.ones(0, bool), *(read_live(folder, e) for e in manifest.segments)])
 
     @cached_property
     def document_of(self) -> Rows:
@@ -94,9 +92,7 @@ class Snapshot:
         from retr.indexers.metadata import Metadata, Part
 
         places = zip(self.segments, self.manifest.segments, self.documents.spans(), strict=True)
-        parts = [
-            Part(segment.metadata_path, entry.field_count, span.start) for segment, entry, span in places
-        ]
+        parts = [Part(segment.metadata_path, entry.field_count, span.start) for segment, entry, span in places]
         return Metadata(parts, self.manifest.fields, self.live)
 
     def locate(self, ids: Sequence[str]) -> Rows:
@@ -117,7 +113,7 @@ class Snapshot:
             column = table["source"]
             named = np.array([name in sources for name in column.dictionary.to_pylist()])
             masks.append(named[numbers(column.indices)])
-        return np.concatenate(masks) & self.live
+        return np.logical_and(np.concatenate(masks), self.live)
 
     def documents_by_source(self) -> dict[str, int]:
         counts: dict[str, int] = {}

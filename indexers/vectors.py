@@ -13,19 +13,31 @@ from retr.indexers.tables import Mask, Rows
 Halves = NDArray[np.float16]
 Scores = NDArray[np.float32]
 
-APPROXIMATE_FROM = 16_000  # Below this, an exact scan is faster than FAISS and re-scoring.
+APPROXIMATE_FROM = 12_000  # Below this, an exact scan takes about a millisecond, and needs no FAISS import.
 _RESCORED_PER_WANTED = 3
-_TRAINING_VECTORS = 20_000
+_TRAINING_VECTORS = 4096
 _BLOCK = 4096
+
+
+def to_floats(halves: Halves) -> Scores:
+    """Exactly `astype(float32)` for finite values, which NumPy does one at a time and several times slower."""
+    bits = halves.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000  # The copies of the sign that landed in the exponent.
+    floats = bits.view(np.float32)
+    floats *= np.float32(2.0**112)  # The difference between the two exponent biases.
+    return floats
 
 
 def write_candidates(path: Path, vectors: Halves) -> None:
     import faiss
 
-    index = faiss.index_factory(vectors.shape[1], "RR,RaBitQfs2", faiss.METRIC_L2)
-    index.train(vectors[:: 1 + len(vectors) // _TRAINING_VECTORS].astype(np.float32))
+    # Four bits for each pair of dimensions, after a rotation that evens out their ranges.
+    pairs = (vectors.shape[1] + 1) // 2
+    index = faiss.index_factory(vectors.shape[1], f"RR{2 * pairs},PQ{pairs}x4fs")
+    index.train(to_floats(vectors[:: 1 + len(vectors) // _TRAINING_VECTORS]))
     for start in range(0, len(vectors), _BLOCK):
-        index.add(vectors[start : start + _BLOCK].astype(np.float32))
+        index.add(to_floats(vectors[start : start + _BLOCK]))
     path.write_bytes(faiss.serialize_index(index).data)  # FAISS cannot open every path on Windows.
 
 
@@ -39,7 +51,7 @@ class VectorSearch:
         if self._stored_candidates is None:
             return np.asarray(np.vecdot(self._floats[rows], query))
         blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-        return np.concatenate([np.vecdot(self.vectors[block].astype(np.float32), query) for block in blocks])
+        return np.concatenate([np.vecdot(to_floats(self.vectors[block]), query) for block in blocks])
 
     def nearest(self, query: Scores, wanted: int, allowed: Mask | None) -> tuple[Rows, Scores]:
         """Allowed rows that include the `wanted` best, with their scores, in no order."""
@@ -47,9 +59,7 @@ class VectorSearch:
         count = total if allowed is None else int(np.count_nonzero(allowed))
         if self._stored_candidates is None and count > total // 4:
             scores = np.vecdot(self._floats, query)
-            return (
-                (np.arange(total), scores) if allowed is None else (np.flatnonzero(allowed), scores[allowed])
-            )
+            return (np.arange(total), scores) if allowed is None else (np.flatnonzero(allowed), scores[allowed])
         rows = self._propose(query, wanted * _RESCORED_PER_WANTED, allowed, count)
         if rows is None:
             rows = np.arange(total) if allowed is None else np.flatnonzero(allowed)
@@ -72,10 +82,11 @@ class VectorSearch:
 
     @cached_property
     def _floats(self) -> Scores:
-        return self.vectors.astype(np.float32)
+        return to_floats(self.vectors)
 
     @cached_property
     def _candidates(self) -> Any:
         import faiss
 
+        assert self._stored_candidates is not None
         return faiss.deserialize_index(np.frombuffer(self._stored_candidates, np.uint8))

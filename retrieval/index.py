@@ -118,9 +118,7 @@ class Index:
         from retr.ingest.adding import add
 
         layout = Layout(_names(id), _names(text))
-        options = AddOptions(
-            layout, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
-        )
+        options = AddOptions(layout, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress)
         with self._writing:
             return add(self._reader, open_sources(data), self._choices, options, self._wait)
 
@@ -140,9 +138,7 @@ class Index:
         explain: bool = False,
     ) -> Hits:
         """The best `k` hits, best first. `where` is a DuckDB expression, and `params` fill its placeholders."""
-        options = SearchOptions(
-            k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain
-        )
+        options = SearchOptions(k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain)
         return self._reader.read(lambda snapshot: search(snapshot, [query], options))[0]
 
     def search_many(self, queries: Iterable[str], k: int = 10, **options: Any) -> list[Hits]:
@@ -238,15 +234,11 @@ def _names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
 
 
-def _rows(
-    snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None
-) -> Rows:
+def _rows(snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None) -> Rows:
     if ids is not None:
         rows = snapshot.locate([str(identifier) for identifier in ids])
         return np.unique(rows[rows >= 0])
-    return (
-        np.flatnonzero(snapshot.live) if where is None else np.sort(snapshot.metadata.matching(where, params))
-    )
+    return np.flatnonzero(snapshot.live) if where is None else np.sort(snapshot.metadata.matching(where, params))
 
 
 def _records(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:

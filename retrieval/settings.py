@@ -74,7 +74,7 @@ class Settings:
         if not stored:
             return cls()
         encoder, reranker = stored["encoder"], stored["reranker"]
-        nested = {
+        nested: dict[str, Any] = {
             "encoder": encoder and EncoderSettings(**encoder | {"model": ModelRef(**encoder["model"])}),
             "reranker": reranker and ModelRef(**reranker),
             "chosen": tuple(stored["chosen"]),
@@ -93,8 +93,12 @@ class Settings:
         return self.chunk_tokens or (self.encoder.max_tokens if self.encoder else None)
 
     @property
+    def model(self) -> ModelRef | None:
+        return self.encoder.model if self.encoder else None
+
+    @property
     def models(self) -> list[ModelRef]:
-        return [model for model in (self.encoder and self.encoder.model, self.reranker) if model]
+        return [model for model in (self.model, self.reranker) if model]
 
     @property
     def expects_english(self) -> bool:
@@ -123,7 +127,7 @@ def refuse_conflicts(stored: Settings, choices: Choices) -> None:
         )
 
     for option, held, asked in (
-        ("model", stored.encoder and stored.encoder.model, choices.model),
+        ("model", stored.model, choices.model),
         ("reranker", stored.reranker, choices.reranker),
     ):
         if asked is None or (held is None and asked == NO_RERANKER):
@@ -158,11 +162,10 @@ def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path
         language, multilingual = main_language(sample)
         settings, defaults = replace(settings, language=language), catalog.defaults(multilingual=multilingual)
 
-    old_encoder = base.encoder and base.encoder.model
     if choices.model is not None:
-        settings = _with_encoder(settings, pin(choices.model, old_encoder), models)
+        settings = _with_encoder(settings, pin(choices.model, base.model), models)
     elif defaults and "model" not in chosen:
-        settings = _with_encoder(settings, pin(defaults[0], old_encoder), models)
+        settings = _with_encoder(settings, pin(defaults[0], base.model), models)
     if settings.encoder and (settings.chunk_tokens or 0) > settings.encoder.max_tokens:
         raise SettingsError(
             f"chunk-tokens is {settings.chunk_tokens}, but {settings.encoder.model.name} takes at most "

@@ -62,9 +62,7 @@ def _current(reader: Reader) -> Snapshot:
         return Snapshot(reader.folder, Manifest())
 
 
-def _decide(
-    run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, options: AddOptions
-) -> _Decision:
+def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, options: AddOptions) -> _Decision:
     settings = Settings.load(snapshot.manifest.settings)
     sources = settle_sources(run.reports, settings.sources, snapshot)
     changes = plan(run, rows, snapshot, options)

@@ -64,9 +64,7 @@ class Builder:
         self._progress = progress
         self._started: dict[int, Future[Vectors]] = {}
         # Part of every passage's key, so that a vector is reused only for the same model.
-        self._recipe = (
-            f"{settings.encoder.model.revision} {settings.quantise} {settings.encoder.passage_prefix}\n"
-        )
+        self._recipe = f"{settings.encoder.model.revision} {settings.quantise} {settings.encoder.passage_prefix}\n"
 
     def batches(self, documents: Iterable[Document], total: int) -> Generator[tuple[Batch, bool]]:
         """Each batch, and whether it is the last."""
@@ -86,9 +84,7 @@ class Builder:
                     self._progress("Encoding", done + 1, total)
                     yield self._to_batch(ready), done + 1 == total
                     ready, passages, size, last_commit = [], 0, 0, time.monotonic()
-                    self._started = {
-                        key: future for key, future in self._started.items() if not future.done()
-                    }
+                    self._started = {key: future for key, future in self._started.items() if not future.done()}
         finally:
             for future in self._started.values():
                 future.cancel()

@@ -37,10 +37,7 @@ def to_columns(documents: Sequence[Document]) -> dict[str, pa.Array]:
         "key": records.keys_of(columns["id"]),
         "digest": [records.key_of(document.text_fields.encode() + document.record) for document in documents],
     }
-    return {
-        name: pa.array(values, DOCUMENT_COLUMNS.field(name).type)
-        for name, values in (columns | derived).items()
-    }
+    return {name: pa.array(values, DOCUMENT_COLUMNS.field(name).type) for name, values in (columns | derived).items()}
 
 
 def from_rows(table: pa.Table | pa.RecordBatch, rows: Sequence[int]) -> Iterator[Document]:

@@ -108,9 +108,7 @@ def _refuse_overwriting(table: pa.Table, rows: Rows, known: Rows, clashes: Mask,
     if not clashes.any():
         return
     row, [owner] = rows[clashes][0], snapshot.documents.values("source", known[clashes][:1])
-    same_data = (
-        "give both runs the same --source NAME" if owner == STANDARD_INPUT else f"add --source {owner!r}"
-    )
+    same_data = "give both runs the same --source NAME" if owner == STANDARD_INPUT else f"add --source {owner!r}"
     raise InputError(
         f"This run would overwrite {clashes.sum():,} of the documents that came from another source: id "
         f"{table['id'][row].as_py()!r} at {table['place'][row]} belongs to {owner}. If this is a newer export of "

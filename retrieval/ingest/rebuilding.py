@@ -37,10 +37,7 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
 
     settings = choose(Settings.load(snapshot.manifest.settings), choices, sample, models)
     if text:
-        sources = {
-            name: replace(held, named=replace(held.named, text=text))
-            for name, held in settings.sources.items()
-        }
+        sources = {name: replace(held, named=replace(held.named, text=text)) for name, held in settings.sources.items()}
         settings = replace(settings, sources=sources)
     keep_copies(settings.models, models)
     fields, segments, encoded = survey.extend(new_fields()), [], 0
@@ -53,9 +50,7 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     writer.swap(segments, settings.dump(), fields)
     remove_other_copies(settings.models, models)
     writer.merge()
-    return Summary(
-        updated=total, encoded_passages=encoded, without_text=without_text, misfits=dict(writer.misfits)
-    )
+    return Summary(updated=total, encoded_passages=encoded, without_text=without_text, misfits=dict(writer.misfits))
 
 
 def _documents(snapshot: Snapshot, text: tuple[str, ...]) -> Iterator[Document]:

@@ -132,9 +132,7 @@ class _Validator:
         record = given | self._extra if self._extra else given
         stored = records.dump(record)
         if len(stored) > MAX_RECORD_BYTES:
-            raise InputError(
-                f"the record has {len(stored) >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20} MB"
-            )
+            raise InputError(f"the record has {len(stored) >> 20} MB, and the limit is {MAX_RECORD_BYTES >> 20} MB")
         if b"\\ud" in stored:
             record = records.load_well_formed(stored)
         id_fields, text_fields = report.layout.id_fields(record), report.layout.text_fields(record)
@@ -161,14 +159,10 @@ class _Validator:
         fields = describe(self.survey.extend({}), ())
         for name in self.options.layout.text:
             if name not in report.text_fields:
-                raise InputError(
-                    f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}."
-                )
+                raise InputError(f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}.")
         if not report.text_fields and report.source.name not in self.stored:
             candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
-            raise InputError(
-                f"Cannot tell which field of {label} has the text. Name it with --text: {candidates}."
-            )
+            raise InputError(f"Cannot tell which field of {label} has the text. Name it with --text: {candidates}.")
         log.info(
             "%s: id from %s; text from %s.",
             label,

@@ -63,7 +63,7 @@ def _convert(ref: ModelRef, kind: Kind, quantised: bool, models: Path | None, fo
             for leftover in (folder, *folder.parent.glob(f"{folder.name}.partial*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             draft = Path(tempfile.mkdtemp(prefix=f"{folder.name}.partial", dir=folder.parent))
-            job = {
+            job: dict[str, object] = {
                 "kind": kind,
                 "name": _family(ref),
                 "location": str(location(ref, models)) if ref.local else ref.name,
@@ -90,7 +90,5 @@ def _run_converter(ref: ModelRef, job: dict[str, object]) -> None:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     if done.returncode:
         log.debug("%s", done.stderr)
-        reason = (
-            done.stdout.strip().rpartition("\n")[2] or f"the conversion ended with status {done.returncode}"
-        )
+        reason = done.stdout.strip().rpartition("\n")[2] or f"the conversion ended with status {done.returncode}"
         raise ModelError(f"Cannot use model {ref.name!r}: {reason.rstrip('.')}.")

@@ -23,6 +23,4 @@ def undeclared_prefixes(name: str) -> tuple[str, str]:
 
 def defaults(*, multilingual: bool) -> tuple[str, str]:
     """An encoder and a re-ranker."""
-    return (
-        (MULTILINGUAL_ENCODER, MULTILINGUAL_RERANKER) if multilingual else (ENGLISH_ENCODER, ENGLISH_RERANKER)
-    )
+    return (MULTILINGUAL_ENCODER, MULTILINGUAL_RERANKER) if multilingual else (ENGLISH_ENCODER, ENGLISH_RERANKER)

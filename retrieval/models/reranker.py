@@ -18,9 +18,7 @@ class Reranker:
         query = self._shortened(self.model.spec.query_prefix + query)
 
         def best_window(passage: str) -> float:
-            return max(
-                float(self.model.session.output(window)[0]) for window in self._windows(query, passage)
-            )
+            return max(float(self.model.session.output(window)[0]) for window in self._windows(query, passage))
 
         # Longest first, so that the cores finish together.
         order = sorted(range(len(passages)), key=lambda number: -len(passages[number]))
@@ -49,5 +47,5 @@ class Reranker:
         return windows
 
 
-def relevance(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return (1 + np.tanh(logits / 2)) / 2  # The logistic function, in a form that cannot overflow.
+def relevance(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)  # The logistic function, in a form that cannot overflow.

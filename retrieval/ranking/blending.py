@@ -15,9 +15,7 @@ RERANK_DEPTH = 20
 _RUNNERS_UP = 2  # More passages of a document that the re-ranker may prefer to its first.
 
 
-def rerank(
-    snapshot: Snapshot, reranker: Reranker, query: str, candidates: Candidates, per_document: int
-) -> Candidates:
+def rerank(snapshot: Snapshot, reranker: Reranker, query: str, candidates: Candidates, per_document: int) -> Candidates:
     places = places_in_document(snapshot, candidates.rows)
     is_head = (places < per_document + _RUNNERS_UP) & (np.arange(len(places)) < RERANK_DEPTH)
     is_head[np.flatnonzero(places < per_document)[:RERANK_DEPTH]] = True
@@ -30,9 +28,7 @@ def rerank(
     # so that the hits after the head need no new scores.
     stretch = (mixed.std() or 1) / (logits.std() or 1)
     score = np.minimum(candidates.mixed, mixed.min())
-    score[head] = (1 - RERANK_WEIGHT) * mixed + RERANK_WEIGHT * (
-        mixed.min() + (logits - logits.min()) * stretch
-    )
+    score[head] = (1 - RERANK_WEIGHT) * mixed + RERANK_WEIGHT * (mixed.min() + (logits - logits.min()) * stretch)
     score[head] = np.maximum(score[head], mixed.min())  # Rounding could put the last one a hair lower.
     order = np.lexsort((~is_head, -score))
     return replace(candidates, score=score).take(order)
@@ -44,7 +40,5 @@ def with_logits(
     rows = candidates.rows[positions]
     titles = snapshot.documents.values("title", snapshot.document_of[rows])
     logits = candidates.logit.copy()
-    logits[positions] = reranker.score(
-        query, list(map(with_title, titles, snapshot.passages.values("text", rows)))
-    )
+    logits[positions] = reranker.score(query, list(map(with_title, titles, snapshot.passages.values("text", rows))))
     return replace(candidates, logit=logits)

@@ -65,9 +65,7 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
     for owner, start, end, values in zip(owners.tolist(), starts, ends, scores, strict=True):
         score, cosine, bm25, mixed, logit, relevant = values
         identifier, title, body, metadata = documents[owner]
-        explanation = (
-            Explanation(_known(cosine), _known(bm25), mixed, _known(logit)) if options.explain else None
-        )
+        explanation = Explanation(_known(cosine), _known(bm25), mixed, _known(logit)) if options.explain else None
         cosine = _known(cosine) and min(cosine, 1.0)  # Half floats can overshoot.
         hits.append(
             Hit(

@@ -30,9 +30,7 @@ class SearchOptions:
         for name, least in (("k", 1), ("per_document", 1), ("context", 0)):
             value = getattr(self, name)
             if not isinstance(value, Integral) or not least <= int(value) <= MAX_K:
-                raise UsageError(
-                    f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}."
-                )
+                raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}.")
         if self.mode not in get_args(Mode):
             raise UsageError(f"mode is {self.mode!r}, and must be one of: {', '.join(get_args(Mode))}.")
         if self.min_relevance is not None and not 0 <= self.min_relevance <= 1:
@@ -48,9 +46,7 @@ def searchable(text: str, what: str = "query") -> str:
     if not isinstance(text, str):
         raise QueryError(f"The {what} must be text, not {type(text).__name__}.")
     if len(text) > MAX_QUERY_CHARACTERS:
-        raise QueryError(
-            f"The {what} has {len(text):,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}."
-        )
+        raise QueryError(f"The {what} has {len(text):,} characters, and the limit is {MAX_QUERY_CHARACTERS:,}.")
     if not (mended := mend(text).strip()):
         raise QueryError(f"The {what} is empty.")
     return mended

@@ -55,9 +55,7 @@ class _Searcher:
             raise UsageError("min_relevance needs a re-ranker. Add one with `retr reindex --reranker MODEL`.")
         self.analyser = analyser_for(settings.language or "en")
         self.encoder = settings.load_encoder(models) if has_text and options.mode != "keyword" else None
-        self.reranker = (
-            settings.load_reranker(models) if has_text and options.rerank and settings.reranker else None
-        )
+        self.reranker = settings.load_reranker(models) if has_text and options.rerank and settings.reranker else None
         clock.lap("load", queries)
 
     def encode(self, queries: list[str]) -> Sequence[Scores | None]:

@@ -19,9 +19,7 @@ def read_json_lines(text: TextIO, name: str) -> Iterator[Row | BadRow]:
         try:
             yield to_row(place, json.loads(line.removeprefix("\ufeff")))  # Joined files have marks inside.
         except json.JSONDecodeError as error:
-            yield BadRow(
-                place, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1})", line
-            )
+            yield BadRow(place, f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1})", line)
         except RecursionError:
             yield BadRow(place, TOO_DEEP, line[:200])
         except ValueError:

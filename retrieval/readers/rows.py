@@ -37,9 +37,7 @@ def to_row(place: str, value: Any) -> Row | BadRow:
     """Check that a value is a record, and reduce it to what JSON can hold."""
     if not isinstance(value, Mapping):
         kind = "null" if value is None else type(value).__name__
-        return BadRow(
-            place, f'a record must be an object such as {{"text": "..."}}, not {kind}', repr(value)[:200]
-        )
+        return BadRow(place, f'a record must be an object such as {{"text": "..."}}, not {kind}', repr(value)[:200])
     try:
         return Row(place, _plain(value, MAX_NESTING))
     except InputError as error:
@@ -76,6 +74,4 @@ def _from_python(value: Any) -> Any:
         ).tolist()
     if isinstance(value, str | int):  # Enumerations and other subclasses.
         return json.loads(json.dumps(value))
-    raise InputError(
-        f"a value of type {type(value).__name__} cannot be stored; convert it to text or a number"
-    )
+    raise InputError(f"a value of type {type(value).__name__} cannot be stored; convert it to text or a number")

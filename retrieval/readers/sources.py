@@ -63,9 +63,7 @@ def _file_source(path: str) -> Source:
 def read_lines(path: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
     """The place and text of each line that is not blank."""
     with _open_text(os.fspath(path), os.fspath(path)) as text:
-        yield from (
-            (f"{path}, line {number}", line.strip()) for number, line in enumerate(text, 1) if line.strip()
-        )
+        yield from ((f"{path}, line {number}", line.strip()) for number, line in enumerate(text, 1) if line.strip())
 
 
 def _read_file(path: str, label: str) -> Iterator[Row | BadRow]:
@@ -77,7 +75,7 @@ def _read_file(path: str, label: str) -> Iterator[Row | BadRow]:
 def _open_text(path: str, label: str) -> Iterator[TextIO]:
     try:
         with sys.stdin.buffer if path == "-" else Path(path).expanduser().open("rb") as file:
-            unpacked = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            unpacked = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[union-attr]
             yield io.TextIOWrapper(unpacked, "utf-8-sig")
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise InputError(f"Cannot read {label}: {getattr(error, 'strerror', None) or error}.") from error

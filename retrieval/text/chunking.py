@@ -73,9 +73,7 @@ class Chunker:
             room = min(room, int(len(starts) / math.ceil(len(starts) / room) * _BALANCE_SLACK))
         limit = max(starts[room], 1) if len(starts) > room else len(window)
         for pattern in _CUTS_BEST_FIRST:
-            ends = [
-                cut.end() for cut in pattern.finditer(window, limit // 3, limit + 1) if cut.start() < limit
-            ]
+            ends = [cut.end() for cut in pattern.finditer(window, limit // 3, limit + 1) if cut.start() < limit]
             if ends:
                 return start + ends[-1]
         return start + limit
@@ -88,9 +86,7 @@ class Chunker:
         return Passage(start, end, text, encoded, self._encoder.tokenize_passage(encoded))
 
     def _token_starts(self, text: str) -> list[int]:
-        return [
-            start for start, _ in self._encoder.model.tokenizer.encode(text, add_special_tokens=False).offsets
-        ]
+        return [start for start, _ in self._encoder.model.tokenizer.encode(text, add_special_tokens=False).offsets]
 
 
 def _after_space(text: str, position: int) -> int:

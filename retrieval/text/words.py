@@ -13,9 +13,7 @@ import Stemmer
 from retr.indexers.records import key_of
 
 # Scripts without spaces between words, and Korean, whose nouns take particles, match by characters and pairs.
-_UNSPACED = (
-    r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{N}]]"
-)
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{N}]]"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]"
 _TOKEN = regex.compile(rf"(?V1)(?P<run>{_UNSPACED}+)|{_LETTER}+(?:[-_./,]{_LETTER}+)*(?:\+\+|#(?!\w))?")
 _WORD = regex.compile(r"[^-_./,+#]+")
@@ -78,16 +76,12 @@ class Analyser:
                         yield word.span()
 
     def _query_terms(self, query: str) -> list[str]:
-        return list(self._terms(query, self._stop_words, is_query=True)) or list(
-            self._terms(query, is_query=True)
-        )
+        return list(self._terms(query, self._stop_words, is_query=True)) or list(self._terms(query, is_query=True))
 
     def _keys(self, chunk: str) -> tuple[int, ...]:
         return tuple(_key(term) for term in self._terms(chunk))
 
-    def _terms(
-        self, text: str, skipped: frozenset[str] = frozenset(), *, is_query: bool = False
-    ) -> Iterator[str]:
+    def _terms(self, text: str, skipped: frozenset[str] = frozenset(), *, is_query: bool = False) -> Iterator[str]:
         for token in _TOKEN.finditer(_normalised(text)):
             if run := token["run"]:
                 if not (is_query and _TWO_HAN.fullmatch(run)):  # That is one word, not two.
@@ -127,9 +121,7 @@ def _code(token: str) -> str | None:
 
 
 def _normalised(text: str) -> str:
-    return (
-        text.lower() if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold()
-    )
+    return text.lower() if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
 def _unaccented(word: str) -> str:

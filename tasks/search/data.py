@@ -19,14 +19,10 @@ def read_queries(data: Data) -> dict[str, str]:
             named = [name for name in ("query_id", "qid") if lookup(row.record, name) is not None][:1]
             fields = named or Layout().id_fields(row.record)
             identifier = read_id(row.record, fields) if fields else str(number)
-            texts = (
-                text_of(lookup(row.record, name)) for name in ("query", "question", *BODY_NAMES, "title")
-            )
+            texts = (text_of(lookup(row.record, name)) for name in ("query", "question", *BODY_NAMES, "title"))
             if identifier in queries:
                 raise InputError(f"an earlier query also has the id {identifier!r}.")
-            queries[identifier] = searchable(
-                next(filter(None, texts), ""), "query (its `text` or `query` field)"
-            )
+            queries[identifier] = searchable(next(filter(None, texts), ""), "query (its `text` or `query` field)")
         except (InputError, QueryError) as error:
             raise InputError(f"{row.place}: {error}") from None
     if not queries:

@@ -64,9 +64,7 @@ def evaluate(
     if absent:
         log.warning("%d of the %d judged documents are not in the index.", absent, len(documents))
     if len(judged) < len(judgments):
-        log.warning(
-            "%d judged queries are not among those given, and are left out.", len(judgments) - len(judged)
-        )
+        log.warning("%d judged queries are not among those given, and are left out.", len(judgments) - len(judged))
     per_query = {
         name: score_query(best_scores(hits), judgments[name])
         for name, hits in run_queries(index, judged, progress, k=k, **options)

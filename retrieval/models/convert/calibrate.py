@@ -80,9 +80,7 @@ def _best_recipe(texts: list[Floats], weight: Floats) -> Recipe:
         step = steps.astype(np.float32)[:, None]
         integers, scales = quantise_weights(weight * divisor[:, None])
         approximate = (np.rint(rows / step) * step) @ (integers * scales)
-        return Recipe(
-            smoothing, zero_point, float(np.mean(np.linalg.norm(approximate - exact, axis=1) / sizes))
-        )
+        return Recipe(smoothing, zero_point, float(np.mean(np.linalg.norm(approximate - exact, axis=1) / sizes)))
 
     peaks, weight_peaks = np.abs(tokens).max(axis=0), np.abs(weight).max(axis=1)
     # A channel that happened to be quiet on the probes must not be amplified without bound.

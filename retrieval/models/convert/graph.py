@@ -83,10 +83,7 @@ class Graph:
         graph = helper.make_graph(
             self.nodes,
             "model",
-            [
-                helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [1, "tokens"])
-                for name in self.inputs
-            ],
+            [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [1, "tokens"]) for name in self.inputs],
             [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],
             tensors,
         )

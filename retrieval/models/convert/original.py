@@ -41,14 +41,13 @@ class Original:
             ):
                 raise ModelError("it is a cross-encoder, which gives no vectors; use it as the re-ranker")
         model.eval()
-        model.max_seq_length = max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
-        tokenizer = Tokenizer.from_str(
-            getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str()
-        )
+        max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
+        tokenizer = Tokenizer.from_str(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str())
         tokenizer.no_padding()
         tokenizer.no_truncation()
         if type(model[0]).__name__ == "StaticEmbedding":
             tokenizer.post_processor = None
+            model.tokenizer.no_truncation()
         query_prefix, passage_prefix = _prefixes(model, name)
         excludes_prefix = any(not getattr(module, "include_prompt", True) for module in model)
         spec = Spec(
@@ -84,9 +83,7 @@ class Original:
         if self.spec.kind == "reranker":
             scores = self.model.predict(self._pairs(probes), activation_fn=torch.nn.Identity(), batch_size=1)
             return np.asarray(scores, np.float32)[:, None]
-        sides = [
-            self.model.encode(texts, prompt=prefix, batch_size=1) for prefix, texts in self._sides(probes)
-        ]
+        sides = [self.model.encode(texts, prompt=prefix, batch_size=1) for prefix, texts in self._sides(probes)]
         return np.concatenate(sides)
 
     def _sides(self, probes: list[Probe]) -> list[tuple[str, list[str]]]:
@@ -97,8 +94,8 @@ class Original:
         mismatched = [(probes[number - 1][0], passage) for number, (_, passage) in enumerate(probes)]
         return [pair for pair in probes + mismatched if self._fits(*pair)]
 
-    def _fits(self, *texts: str) -> bool:
-        return len(self.tokenizer.encode(*texts)) <= self.spec.max_tokens
+    def _fits(self, query: str, passage: str) -> bool:
+        return len(self.tokenizer.encode(query, passage)) <= self.spec.max_tokens
 
     @cached_property
     def _probes(self) -> list[Probe]:
@@ -117,9 +114,7 @@ class Original:
 
 
 def _is_classifier(config: Any) -> bool:
-    return any(
-        name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or []
-    )
+    return any(name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or [])
 
 
 def _declares_modules(location: str, revision: str | None) -> bool:

@@ -14,9 +14,7 @@ def quantise(original: Graph, recipes: dict[str, Recipe]) -> Graph:
     graph = original.copy()
     layers = linear_layers(graph)
     rewriter = _Rewriter(graph)
-    divisors = {
-        name: rewriter.smooth(name, layers[name], recipe.smoothing) for name, recipe in recipes.items()
-    }
+    divisors = {name: rewriter.smooth(name, layers[name], recipe.smoothing) for name, recipe in recipes.items()}
     nodes, graph.nodes = graph.nodes, []
     quantised: dict[str, list[str]] = {}
     for node in nodes:
@@ -48,12 +46,12 @@ class _Rewriter:
             return None
         for node in layers:
             self._scale_weight(node, 1, smoothing[:, None])
-        return None if self._fold(name, 1 / smoothing, readers=len(layers)) else smoothing
+        return None if self._fold(name, np.reciprocal(smoothing), readers=len(layers)) else smoothing
 
     def quantise_input(self, name: str, divisor: Floats | None, token_zero_point: int | None) -> list[str]:
         """Returns the names of the integers, their scale and their zero point."""
         if divisor is not None:
-            name = self.op("Mul", name, 1 / divisor)
+            name = self.op("Mul", name, np.reciprocal(divisor))
         if token_zero_point is None:
             integers = self.op("DynamicQuantizeLinear", name)
             self.graph.nodes[-1].output.extend([f"{integers}_scale", f"{integers}_zero"])

@@ -8,7 +8,7 @@ from retr.models.convert.graph import OUTPUT, Graph
 from retr.models.convert.original import Original
 
 
-class _Whole(torch.nn.Module):
+class _Whole(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, original: Original) -> None:
         super().__init__()
         self.parts = torch.nn.ModuleList(original.model)

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
+# mypy follows the folder-to-package mapping only in the strict mode, whose links go stale when a file is added.
+EDITABLE := --config-settings editable_mode=strict --editable
+SOURCE_FOLDERS := $(shell find cli indexers retrieval tasks -type d -not -name __pycache__)
+
+.PHONY: install demo lint test format docs peers
+
+install: .venv/linked
+
+demo: install
+	$(BIN)/retr index examples/corpus.jsonl --index demo.retr --source examples
+	$(BIN)/retr search "my bike makes a noise when I stop" -k 3 --index demo.retr
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p retr
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+docs: install
+	$(BIN)/python docs/commands.py > docs/commands.md
+
+peers:
+	$(PYTHON) -m venv benchmarks/.peers
+	benchmarks/.peers/bin/pip install --quiet --requirement benchmarks/peers.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --upgrade pip
+	$(INSTALL) --constraint constraints.txt $(EDITABLE) '.[dev]'
+	touch $@ .venv/linked
+
+.venv/linked: .venv/installed $(SOURCE_FOLDERS)
+	$(INSTALL) --no-deps $(EDITABLE) .
+	touch $@
