@@ -1,5 +1,7 @@
 """Assembles the commands, and turns errors into one message and an exit status."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -44,6 +46,9 @@ def _options(
 
 
 def run() -> None:
+    # A search is mostly imports, and collecting garbage during them and again at exit adds a fifth to it.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

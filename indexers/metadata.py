@@ -15,7 +15,7 @@ from retr.errors import DamagedIndexError, QueryError
 from retr.indexers import records
 from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, sql_names
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
-from retr.indexers.tables import Mask, Rows
+from retr.indexers.tables import Mask, Rows, to_arrow
 
 Params = Sequence[Any] | Mapping[str, Any]
 
@@ -85,9 +85,11 @@ class Metadata:
             for number, part in enumerate(parts)
         ] or [f"SELECT {_columns(fields, 0)}, '' AS retr_id, '' AS retr_source, 0 AS retr_row WHERE false"]
         connection.execute(f"CREATE VIEW retr_stored AS {' UNION ALL '.join(selects)}")
-        deleted = pa.table({"retr_row": np.flatnonzero(~live)})
-        connection.from_arrow(deleted.__arrow_c_stream__()).create("retr_deleted")
-        alive = "" if live.all() else "ANTI JOIN retr_deleted USING (retr_row)"
+        alive = ""
+        if not live.all():
+            deleted = pa.Table.from_arrays([to_arrow(np.flatnonzero(~live))], ["retr_row"])
+            connection.from_arrow(deleted.__arrow_c_stream__()).create("retr_deleted")
+            alive = "ANTI JOIN retr_deleted USING (retr_row)"
         connection.execute(f"CREATE VIEW retr_live AS FROM retr_stored {alive}")
         connection.execute("CREATE VIEW documents AS SELECT * EXCLUDE (retr_row) FROM retr_live")
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")

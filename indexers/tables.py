@@ -30,6 +30,10 @@ def numbers(column: pa.Array) -> NDArray[Any]:
     return np.from_dlpack(column)  # `to_numpy` would import pandas where it is installed.
 
 
+def to_arrow(rows: Rows) -> pa.Array:
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])  # And so would `pa.array`.
+
+
 def with_lookup(table: pa.Table) -> pa.Table:
     """Add the order of the `key` column, by which `find` searches it."""
     return table.append_column("key_order", pa.array(np.argsort(table["key"].to_numpy(), kind="stable")))
@@ -42,3 +46,8 @@ def find(table: pa.RecordBatch, wanted: Keys) -> Rows:
     keys, order = numbers(table["key"]), numbers(table["key_order"])
     rows = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
     return np.where(keys[rows] == wanted, rows, -1)
+
+
+def distinct(rows: Rows) -> Rows:
+    """As `np.unique`, which imports `numpy.ma` and so adds 10 ms to a search from the command line."""
+    return np.array(sorted(set(rows.tolist())), np.int64)

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from retr.indexers import scoring
 from retr.indexers.snapshot import Snapshot
-from retr.indexers.tables import Mask, Rows
+from retr.indexers.tables import Mask, Rows, distinct
 from retr.indexers.vectors import Scores
 
-DENSE_WEIGHT = 0.7
+DENSE_WEIGHT = 0.6
 LIST_DEPTH = 100
 
 Floats = NDArray[np.floating]
@@ -75,14 +75,15 @@ class FirstStage:
         self, vector: Scores | None, dense: Ranking | None, bm25: Scores | None, keyword: Ranking | None
     ) -> Candidates:
         """Every candidate gets both scores, whichever list it came from."""
-        rows = np.unique(np.concatenate([ranking.rows for ranking in (dense, keyword) if ranking]))
+        rows = distinct(np.concatenate([ranking.rows for ranking in (dense, keyword) if ranking]))
         unscored = np.full(len(rows), np.nan)
         cosines = unscored if vector is None else scoring.cosines(self.snapshot, vector, rows).astype(float)
         matches = unscored if bm25 is None else bm25[rows].astype(float)
         if dense and keyword:
-            mixed = DENSE_WEIGHT * _scaled(cosines, dense.scores) + (1 - DENSE_WEIGHT) * _scaled(
-                matches, np.append(keyword.scores, 0)
-            )
+            # A list of few matches goes on with the passages that score 0.
+            best_matches = np.append(keyword.scores, np.zeros(len(dense.scores)))[: len(dense.scores)]
+            mixed = DENSE_WEIGHT * _standardised(cosines, dense.scores)
+            mixed += (1 - DENSE_WEIGHT) * _standardised(matches, best_matches)
         else:
             mixed = cosines if dense else matches
         return Candidates(rows, mixed, cosines, matches, mixed, unscored).take(self._order(rows, mixed))
@@ -107,9 +108,11 @@ class FirstStage:
         return np.lexsort((rows, keys, -scores))
 
 
-def _scaled(scores: Floats, best_first: Floats) -> Floats:
-    """1 for a list's best and 0 for its hundredth, whatever k is."""
+def _standardised(scores: Floats, best_first: Floats) -> Floats:
+    """Standard scores among a list's best hundred, whatever k is, so that a clear winner in one list counts."""
     if not len(scores):
         return scores
-    high, low = float(best_first[0]), float(best_first[:LIST_DEPTH][-1])
-    return np.asarray((scores - low) / ((high - low) or 1))
+    best = best_first[:LIST_DEPTH].astype(float)
+    standard = (scores - best.mean()) / (best.std() or 1)
+    # Damped below the mean, or a list whose best all but tie would veto whatever it lacks.
+    return np.where(standard > 0, standard, -np.log1p(np.abs(standard)))

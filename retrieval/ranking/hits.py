@@ -8,6 +8,7 @@ import numpy as np
 
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
+from retr.indexers.tables import distinct
 from retr.layout import ID_NAMES, load_text_fields, plain_name
 from retr.models.reranker import relevance
 from retr.ranking.candidates import Candidates
@@ -55,9 +56,9 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
         snapshot.passages.numbers("end")[last].tolist(),
     )
 
-    distinct = np.unique(owners)
-    columns = [snapshot.documents.values(name, distinct) for name in ("id", "text_fields", "record")]
-    documents = dict(zip(distinct.tolist(), map(_read, *columns), strict=True))
+    shown = distinct(owners)
+    columns = [snapshot.documents.values(name, shown) for name in ("id", "text_fields", "record")]
+    documents = dict(zip(shown.tolist(), map(_read, *columns), strict=True))
     stages = (candidates.score, candidates.cosine, candidates.bm25, candidates.mixed, candidates.logit)
     scores = np.column_stack([*stages, relevance(candidates.logit)]).tolist()
 
