@@ -15,7 +15,7 @@ from retr.tasks.search.data import read_judgments, read_queries
 
 # Each set with the step at which its queries are taken.
 ENGLISH = {"scifact": 1, "cranfield": 1, "cacm": 1, "squad-dev": 20}
-OTHERS = {"cmrc2018-dev": 10, "xquad-de": 4}
+OTHERS = {"cmrc2018-dev": 20, "xquad-de": 4}
 STAGES = {
     "keyword": {"mode": "keyword", "rerank": False},
     "dense": {"mode": "dense", "rerank": False},

@@ -112,7 +112,7 @@ def main() -> None:
             bench.compare("Warm search", "ms", engines, warm, bench.rounds)
         bench.worker("CrossEncoder.predict", MINILM, "rerank", bench.work / "rerank.json", offline=False)
         rerank = partial(bench.warm, model=MINILM, job="rerank")
-        bench.compare("Re-rank 20 passages", "ms", ["retr", "CrossEncoder.predict"], rerank, bench.rounds)
+        bench.compare("Re-rank 20 passages", "ms", ["retr", "CrossEncoder.predict"], rerank, 2 * bench.rounds)
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ def search(
     no_rerank: shared.NoRerank = False,
     min_relevance: shared.MinRelevance = None,
     per_document: shared.PerDocument = 1,
+    encoding: shared.Encoding = None,
     as_json: shared.Json = False,
 ) -> None:
     """Score search on judged queries, as trec_eval would.
@@ -38,8 +39,8 @@ def search(
     with progress_bar("queries") as progress:
         result = evaluate(
             opened,
-            read_queries(queries),
-            read_judgments(qrels),
+            read_queries(queries, encoding),
+            read_judgments(qrels, encoding),
             k=k,
             progress=progress,
             where=where,

@@ -1,12 +1,9 @@
-"""Commands that change an index: index, reindex and delete."""
+"""Commands that change an index: index, reindex, delete and check."""
 
-import json
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,20 +11,20 @@ from typer import Argument, Option
 
 import retr
 from retr.cli import options as shared
-from retr.cli.output import count, notice, print_json, printable, progress_bar, to_json
-from retr.errors import InputError, UsageError
+from retr.cli.output import count, notice, print_json, printable, progress_bar
+from retr.errors import DamagedIndexError, InputError, UsageError
 
 if TYPE_CHECKING:
     from retr.ingest.options import Summary
-
-SKIPPED_FILE = "retr-skipped.jsonl"
 
 app = typer.Typer()
 
 
 @app.command("index")
 def index_sources(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="JSON Lines files, or - for standard input.")],
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Files, folders, globs, hf://NAME, or - for standard input.")
+    ],
     index: shared.IndexPath = shared.DEFAULT_INDEX,
     text: shared.Text = None,
     id: Annotated[list[str] | None, Option(metavar="FIELD", help="The id field; several make one id.")] = None,
@@ -47,6 +44,12 @@ def index_sources(
     force: Annotated[bool, Option("--force", help="Let --sync remove more than a fifth of a source.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace documents from other sources.")] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad records, and list them.")] = False,
+    encoding: shared.Encoding = None,
+    format: Annotated[
+        str | None, Option(metavar="F", help="The files' format, such as csv or lines. Default: by name.")
+    ] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2025 in a table.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The one sheet of a workbook to read.")] = None,
     dry_run: shared.DryRun = False,
     wait: shared.Wait = 60,
     as_json: shared.Json = False,
@@ -55,7 +58,8 @@ def index_sources(
 
     \b
       retr index corpus.jsonl
-      retr index tickets.jsonl --id ticket --text subject --text body
+      retr index docs/ --sync
+      retr index tickets.csv --id ticket --text subject --text body
       cat export.jsonl | retr index - --source crm --sync
     """
     target = retr.Index(
@@ -80,10 +84,12 @@ def index_sources(
             force=force,
             dry_run=dry_run,
             skip_bad=skip_bad,
+            format=format,
+            encoding=encoding,
+            date_order=date_order,
+            sheet=sheet,
             progress=progress,
         )
-    if summary.bad_rows:
-        _list_bad_rows(summary, None if dry_run else index / SKIPPED_FILE)
     _report(summary, began, dry_run=dry_run, as_json=as_json)
 
 
@@ -145,6 +151,37 @@ def delete(
         raise InputError(f"No document has the id {', '.join(map(repr, absent))}.")
 
 
+@app.command()
+def check(
+    index: shared.IndexPath = shared.DEFAULT_INDEX,
+    repair: Annotated[bool, Option("--repair", help="Rebuild the damaged files that can be derived.")] = False,
+    force: Annotated[bool, Option("--force", help="With --repair: set aside segments beyond repair.")] = False,
+    wait: shared.Wait = 60,
+    as_json: shared.Json = False,
+) -> None:
+    """Verify the checksum of every file of an index, and name any that is damaged."""
+    with _resumable(), progress_bar("documents") as progress:
+        result = retr.Index(index, wait=wait).check(repair=repair, force=force, progress=progress)
+    if as_json:
+        print_json([asdict(result)])
+    for state, paths in (("Repaired", result.repaired), ("Damaged", result.damaged)):
+        for path in paths:
+            notice(f"{state}: {path}")
+    if result.dropped_documents:
+        notice(
+            f"Set aside up to {count(result.dropped_documents, 'document')}. Index the sources again to restore them."
+        )
+    if result.beyond_repair:
+        raise DamagedIndexError(
+            f"{result.beyond_repair[0]} cannot be rebuilt. Restore it from a backup; or run `retr check --repair "
+            "--force` to set its segment aside, and index the sources again."
+        )
+    if result.damaged:
+        remedy = "Restore it from a backup, or run `retr reindex --model M`" if repair else "Run `retr check --repair`"
+        raise DamagedIndexError(f"The index is damaged. {remedy}.")
+    notice(f"The index is sound: {count(result.files, 'file')} verified.")
+
+
 @contextmanager
 def _resumable() -> Iterator[None]:
     try:
@@ -158,21 +195,16 @@ def _field_and_value(assignment: str) -> tuple[str, Any]:
     name, equals, value = assignment.partition("=")
     if not (name and equals):
         raise UsageError(f"--set takes FIELD=VALUE, not {assignment!r}.")
-    # Only what prints back the same is a number: 007 and 1.10 are names.
-    is_typed = re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?", value)
-    return name, json.loads(value) if is_typed else value
+    from retr.readers.cells import typed
 
-
-def _list_bad_rows(summary: "Summary", path: Path | None) -> None:
-    for row in summary.bad_rows[: 5 if path else None]:
-        notice(f"Skipped {row.error()}")
-    if path:
-        lines = "".join(to_json(asdict(row)) + "\n" for row in summary.bad_rows)
-        path.write_text(lines, "utf-8", "backslashreplace")
-        notice(f"The skipped records are listed in {path}. Nothing is removed from a source that had one.")
+    return name, typed(value)
 
 
 def _report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) -> None:
+    for row in summary.bad_rows[: 5 if summary.skipped_file else None]:
+        notice(f"Skipped: {row.error()}")
+    if summary.skipped_file:
+        notice(f"Skipped records are listed in {summary.skipped_file}. Nothing is removed from a source that had one.")
     remarks = {
         "record": (summary.repeated, "repeated an earlier one exactly, and counted once."),
         "document": (summary.without_text, "with no text: stored, but no search can find them."),
@@ -195,3 +227,7 @@ def _report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) -
         notice(f"{counts}. Encoded {count(summary.encoded_passages, 'passage')} in {time.monotonic() - began:.1f} s.")
     if as_json:
         print_json([{name: value for name, value in vars(summary).items() if name != "bad_rows"}])
+    else:
+        for change, identifiers in summary.changes.items():
+            for identifier in identifiers:
+                print(f"{change}\t{printable(identifier)}")

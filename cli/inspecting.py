@@ -1,14 +1,15 @@
 """Commands that read an index without searching it."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument
+from typer import Argument, Option
 
 import retr
 from retr.cli import options as shared
-from retr.cli.output import notice, print_json, print_table
+from retr.cli.output import count, notice, print_json, print_table
 from retr.errors import InputError
 
 app = typer.Typer()
@@ -30,14 +31,25 @@ def get(
 
 @app.command()
 def export(
-    index: shared.IndexPath = shared.DEFAULT_INDEX, where: shared.Where = None, as_json: shared.Json = False
+    index: shared.IndexPath = shared.DEFAULT_INDEX,
+    where: shared.Where = None,
+    output: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="FILE", help="Write a .jsonl, .csv, .tsv, .xlsx or .parquet file."),
+    ] = None,
+    as_json: shared.Json = False,
 ) -> None:
-    """Print every record as it was given, as JSON Lines.
+    """Print every record as it was given, as JSON Lines, or write them to a file.
 
     \b
       retr export > backup.jsonl
+      retr export --where "year = 2025" -o 2025.xlsx
     """
-    print_json(retr.Index.open(index).export(where))
+    opened = retr.Index.open(index)
+    if output:
+        notice(f"Wrote {count(opened.export_to(output, where), 'record')} to {output}.")
+    else:
+        print_json(opened.export(where))
 
 
 @app.command()

@@ -49,3 +49,4 @@ Quantise = Annotated[
     bool | None,
     Option("--quantise/--no-quantise", help="Run the models in int8 (the default) or in float32."),
 ]
+Encoding = Annotated[str | None, Option(metavar="E", help="The files' encoding, such as cp1250. Default: detected.")]

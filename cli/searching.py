@@ -33,6 +33,7 @@ def search(
     context: shared.Context = 0,
     explain: Annotated[bool, Option("--explain", help="Show each stage's score and time.")] = False,
     queries: Annotated[str | None, Option(metavar="FILE", help="Run every query of this file.")] = None,
+    encoding: shared.Encoding = None,
     trec: Annotated[bool, Option("--trec", help="Print a TREC run, for trec_eval.")] = False,
     as_json: shared.Json = False,
 ) -> None:
@@ -81,7 +82,7 @@ def search(
         from retr.tasks.search.data import read_queries
         from retr.tasks.search.evaluation import run_queries
 
-        texts = read_queries(queries)
+        texts = read_queries(queries, encoding)
         with nullcontext(no_progress) if sys.stdout.isatty() else progress_bar("queries") as progress:
             for query_id, hits in run_queries(opened, texts, progress, **options):
                 show(query_id, texts[query_id], hits)

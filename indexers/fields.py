@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime
 from typing import Any, TypeAlias
 
+from retr.indexers.records import composed
+
 FieldType: TypeAlias = "str | list[FieldType] | dict[str, FieldType] | None"
 Fields = dict[str, FieldType]
 
@@ -38,7 +40,7 @@ class Survey:
     def add(self, value: Any) -> None:
         if isinstance(value, dict):
             self.kinds["object"] += 1
-            for name, inner in value.items():
+            for name, inner in with_composed_names(value).items():
                 if name not in self.children:
                     if not self._budget[0]:
                         continue
@@ -144,6 +146,7 @@ def fit(value: Any, kind: FieldType, path: str, misfits: Counter[str]) -> Any:
             return None
         return [fit(item, kind[0], path, misfits) for item in _flattened([value])]
     if isinstance(kind, dict) and isinstance(value, dict):
+        value = with_composed_names(value)
         return tuple(fit(value.get(name), inner, f"{path}.{name}", misfits) for name, inner in kind.items())
     try:
         return _CONVERTERS[kind](value) if isinstance(kind, str) else _refuse(value)
@@ -151,6 +154,10 @@ def fit(value: Any, kind: FieldType, path: str, misfits: Counter[str]) -> Any:
         if value not in ("", [], {}):
             misfits[path] += 1
         return None
+
+
+def with_composed_names(value: dict[str, Any]) -> dict[str, Any]:
+    return value if "".join(value).isascii() else {composed(name): inner for name, inner in value.items()}
 
 
 def _flattened(values: list[Any]) -> Iterator[Any]:
@@ -180,7 +187,7 @@ def _refuse(value: Any) -> Any:
 
 
 def _to_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return composed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def _to_float(value: Any) -> float:

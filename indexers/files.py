@@ -2,7 +2,10 @@
 
 import hashlib
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".partial"
@@ -29,15 +32,24 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def replace_file(path: Path, contents: bytes) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` if the block succeeds."""
     draft = path.with_name(f"{path.name}.{unique_name()}{PARTIAL_SUFFIX}")
     try:
-        draft.write_bytes(contents)
+        yield draft
         sync(draft)
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)  # A private file stays private.
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     sync(path.parent)
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(contents)
 
 
 def publish_folder(draft: Path, path: Path) -> None:

@@ -11,9 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from retr.errors import IndexLockedError
-
-LOCK_FILE = "retr-writer.lock"
-HOLDER_FILE = "retr-writer.txt"
+from retr.indexers.manifest import HOLDER_FILE, LOCK_FILE
 
 log = logging.getLogger(__name__)
 

@@ -15,6 +15,11 @@ FORMAT_VERSION = 1
 MANIFEST_FILE = "retr-manifest.json"
 SEGMENTS_FOLDER = "retr-segments"
 MODELS_FOLDER = "retr-models"
+DAMAGED_FOLDER = "retr-damaged"
+LOCK_FILE = "retr-writer.lock"
+HOLDER_FILE = "retr-writer.txt"
+SKIPPED_FILE = "retr-skipped.jsonl"
+OWN_NAMES = (MANIFEST_FILE, SEGMENTS_FOLDER, MODELS_FOLDER, DAMAGED_FOLDER, LOCK_FILE, HOLDER_FILE, SKIPPED_FILE)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from retr.errors import DamagedIndexError, QueryError
 from retr.indexers import records
-from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, sql_names
+from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, sql_names, with_composed_names
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
 from retr.indexers.tables import Mask, Rows, to_arrow
 
@@ -42,7 +42,7 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
     types = [_types(kind)[0] for kind in fields.values()]
     parts = []
     for part in documents.to_batches(_ROWS_AT_ONCE):
-        rows = [records.load_well_formed(stored) for stored in part["record"].to_pylist()]
+        rows = [with_composed_names(records.load_well_formed(stored)) for stored in part["record"].to_pylist()]
         for row, identifier in zip(rows, part["id"].to_pylist(), strict=True):
             if row.get("id") in (None, "") or not isinstance(row["id"], str | int):
                 row["id"] = identifier
@@ -53,8 +53,9 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
         parts.append(pa.record_batch([part["id"], part["source"], *arrays], ["id", "source", *columns]))
     try:
         with duckdb.connect(config=_CONFIG | {"threads": 1}) as connection:
-            # Small blocks, or the smallest file would take most of a megabyte.
-            connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384)")
+            # Small blocks, or the smallest file would take most of a megabyte. No log: nothing refers to the
+            # file until it is whole, and DuckDB misplaces the log of a path that has a question mark.
+            connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384, RECOVERY_MODE no_wal_writes)")
             connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create("segment.main.fields")
             connection.execute("CHECKPOINT segment")  # Closing would do this too, but hide a failure.
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
@@ -96,12 +97,14 @@ class Metadata:
         connection.execute("SET lock_configuration = true")
 
     def matching(self, where: str, params: Params | None) -> Rows:
+        where, params = _composed(where), _composed(params)
         with self._cursor("filter") as cursor:
             check_expression(cursor, where)
             query = f"SELECT retr_row FROM retr_live AS documents WHERE (\n{where}\n)"
             return np.asarray(cursor.execute(query, params).fetchnumpy()["retr_row"], np.int64)
 
     def select(self, query: str, params: Params | None) -> list[dict[str, Any]]:
+        query, params = _composed(query), _composed(params)
         with self._cursor("query") as cursor:
             check_select(cursor, query)
             names = sql_names(column[0] for column in cursor.execute(query, params).description)
@@ -116,6 +119,14 @@ class Metadata:
             raise DamagedIndexError(f"The index's metadata is damaged. Run `retr check --repair`. ({error})") from error
         except duckdb.Error as error:
             raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._field_names)}") from None
+
+
+def _composed(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _composed(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_composed, value))
+    return records.composed(value.encode("utf-8", "replace").decode()) if isinstance(value, str) else value
 
 
 def _columns(fields: Fields, stored: int) -> str:

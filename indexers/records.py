@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -41,3 +42,8 @@ def keys_of(texts: Iterable[str]) -> Keys:
 def long_key_of(contents: bytes) -> str:
     """Long enough to serve as an id."""
     return hashlib.blake2b(contents, digest_size=12).hexdigest()
+
+
+def composed(text: str) -> str:
+    """Ids and filters treat an accent the same whether it is one character or two."""
+    return unicodedata.normalize("NFC", text)

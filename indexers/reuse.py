@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from retr.errors import DamagedIndexError
-from retr.indexers.files import checksum
 from retr.indexers.manifest import SegmentEntry
-from retr.indexers.segment import PASSAGES_FILE, VECTORS_FILE, map_vectors, open_file
+from retr.indexers.segment import PASSAGES_FILE, VECTORS_FILE, damaged_files, map_vectors, open_file
 from retr.indexers.tables import find, map_table
 from retr.indexers.vectors import Halves
 
@@ -44,8 +43,5 @@ class KnownVectors:
 
     def _verified(self, entry: SegmentEntry) -> bool:
         if entry.name not in self._is_sound:
-            self._is_sound[entry.name] = all(
-                open_file(self._index, entry, name, checksum) == entry.files[name].sha256
-                for name in (PASSAGES_FILE, VECTORS_FILE)
-            )
+            self._is_sound[entry.name] = not damaged_files(self._index, entry, [PASSAGES_FILE, VECTORS_FILE])
         return self._is_sound[entry.name]

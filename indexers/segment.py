@@ -1,7 +1,7 @@
 """One immutable folder of documents, passages, vectors, postings and metadata."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -117,9 +117,14 @@ def write_segment(index: Path, batch: Batch, fields: Fields, misfits: Counter[st
     return SegmentEntry(folder.name, len(batch.documents), len(batch.passages), len(fields), files)
 
 
-def damaged_files(index: Path, entry: SegmentEntry) -> list[Path]:
-    paths = {segment_folder(index, entry) / name: file for name, file in entry.files.items()}
-    return [path for path, file in paths.items() if not path.is_file() or checksum(path) != file.sha256]
+def damaged_files(index: Path, entry: SegmentEntry, names: Sequence[str] = ()) -> list[Path]:
+    def is_sound(name: str) -> bool:
+        try:
+            return open_file(index, entry, name, checksum) == entry.files[name].sha256
+        except DamagedIndexError:
+            return False
+
+    return [segment_folder(index, entry) / name for name in names or entry.files if not is_sound(name)]
 
 
 def _seal(path: Path) -> StoredFile:

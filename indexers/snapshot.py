@@ -1,7 +1,7 @@
 """One commit, opened. Its documents and passages are numbered straight through its segments."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from retr.errors import DamagedIndexError
 from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS
 from retr.indexers.manifest import Manifest, read_manifest
-from retr.indexers.records import keys_of
-from retr.indexers.segment import Segment, read_live
+from retr.indexers.records import composed, keys_of
+from retr.indexers.segment import Segment, damaged, damaged_files, read_live
 from retr.indexers.tables import Mask, Rows, find, numbers
 
 if TYPE_CHECKING:
@@ -95,8 +95,15 @@ class Snapshot:
         parts = [Part(segment.metadata_path, entry.field_count, span.start) for segment, entry, span in places]
         return Metadata(parts, self.manifest.fields, self.live)
 
+    def verify(self, positions: Iterable[int] | None = None, names: Sequence[str] = ()) -> None:
+        """Check files against their checksums: by default all files of all segments."""
+        for position in range(len(self.segments)) if positions is None else positions:
+            for path in damaged_files(self.folder, self.manifest.segments[position], names):
+                raise damaged(path, "is not what was written")
+
     def locate(self, ids: Sequence[str]) -> Rows:
         """The live document that has each id, or -1."""
+        ids = list(map(composed, ids))
         keys, found = keys_of(ids), np.full(len(ids), -1)
         for table, span in zip(self.documents.tables, self.documents.spans(), strict=True):
             rows = find(table, keys)
@@ -113,7 +120,7 @@ class Snapshot:
             column = table["source"]
             named = np.array([name in sources for name in column.dictionary.to_pylist()])
             masks.append(named[numbers(column.indices)])
-        return np.logical_and(np.concatenate(masks), self.live)
+        return np.asarray(np.concatenate(masks) & self.live)
 
     def documents_by_source(self) -> dict[str, int]:
         counts: dict[str, int] = {}
@@ -140,7 +147,7 @@ class Reader:
         contents = read_manifest(self.folder)
         while True:
             try:
-                return work(self._open(contents))
+                return self._diagnosed(work, self._open(contents))
             except DamagedIndexError:
                 stale, contents = contents, read_manifest(self.folder)
                 if contents == stale:
@@ -148,6 +155,14 @@ class Reader:
 
     def snapshot(self) -> Snapshot:
         return self.read(lambda snapshot: snapshot)
+
+    def _diagnosed(self, work: Callable[[Snapshot], Result], snapshot: Snapshot) -> Result:
+        """Opening does not read whole files, so changed bytes first show as some library's error."""
+        try:
+            return work(snapshot)
+        except (ValueError, LookupError, RuntimeError, pa.ArrowException):
+            snapshot.verify()
+            raise
 
     def _open(self, contents: bytes) -> Snapshot:
         with self._lock:

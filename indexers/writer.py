@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from retr.indexers.files import PARTIAL_SUFFIX, sync
 from retr.indexers.lock import writer_lock
 from retr.indexers.manifest import MANIFEST_FILE, SEGMENTS_FOLDER, Manifest, SegmentEntry, read_manifest
 from retr.indexers.merging import choose_merge
-from retr.indexers.segment import damaged, damaged_files, write_live, write_segment
+from retr.indexers.segment import write_live, write_segment
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Mask, Rows
 
@@ -111,12 +111,6 @@ class Writer:
         """Finish a rebuild."""
         self._publish(Manifest(settings=settings, fields=fields, segments=tuple(segments)))
 
-    def verify(self, entries: Iterable[SegmentEntry]) -> None:
-        """Before copying from segments: damage would be copied too, and sealed with a fresh checksum."""
-        for entry in entries:
-            for path in damaged_files(self.folder, entry):
-                raise damaged(path, "is not what was written")
-
     def merge(self) -> None:
         while True:
             live = [self.snapshot.live[span] for span in self.snapshot.documents.spans()]
@@ -127,7 +121,7 @@ class Writer:
 
     def _merge(self, chosen: list[int], live: list[Mask]) -> None:
         entries = self.manifest.segments
-        self.verify(entries[position] for position in chosen)
+        self.snapshot.verify(chosen)  # Or damage would be copied, and sealed with a fresh checksum.
         batch = Batch.concatenate([self.snapshot.segments[n].contents().filter(live[n]) for n in chosen])
         merged = write_segment(self.folder, batch, self.manifest.fields, Counter())
         segments = [merged if n == chosen[0] else e for n, e in enumerate(entries) if n not in chosen[1:]]

@@ -19,9 +19,11 @@ from retr.errors import (
 if TYPE_CHECKING:
     from retr.index import Index, Info
     from retr.ingest.options import Summary
+    from retr.ingest.repairing import Checkup
     from retr.ranking.hits import Hit, Hits
 
 __all__ = [
+    "Checkup",
     "DamagedIndexError",
     "Hit",
     "Hits",
@@ -41,6 +43,7 @@ __all__ = [
 
 # Imported on first use, so that `retr --help` loads no numerical library.
 _HOMES = {
+    "Checkup": "ingest.repairing",
     "Index": "index",
     "Info": "index",
     "Summary": "ingest.options",

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from retr.indexers import records
 from retr.indexers.fields import describe, new_fields
 from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
 from retr.indexers.records import Record
+from retr.indexers.segment import DOCUMENTS_FILE
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
 from retr.ingest.options import AddOptions, Progress, Summary, no_progress
@@ -22,10 +23,14 @@ from retr.models.source import keep_copies
 from retr.ranking.hits import Hits
 from retr.ranking.options import Mode, Params, SearchOptions, searchable
 from retr.ranking.searching import search
-from retr.readers.sources import Data, open_sources
+from retr.readers.options import ReadOptions
 from retr.results import Results
 from retr.settings import Choices, Settings, choose
 from retr.text.words import analyser_for
+
+if TYPE_CHECKING:
+    from retr.ingest.repairing import Checkup
+    from retr.readers.sources import Data
 
 DEFAULT_WAIT = 60.0
 
@@ -98,7 +103,7 @@ class Index:
 
     def add(
         self,
-        data: Data,
+        data: "Data",
         *,
         id: Names = (),
         text: Names = (),
@@ -109,18 +114,24 @@ class Index:
         force: bool = False,
         dry_run: bool = False,
         skip_bad: bool = False,
+        format: str | None = None,
+        encoding: str | None = None,
+        date_order: str | None = None,
+        sheet: str | None = None,
         progress: Progress = no_progress,
     ) -> Summary:
-        """Add records, or the files at one or more paths. A record replaces the document that has its id.
+        """Add records, a table, or the files and folders at paths. A record replaces the document with its id.
 
         All of the input is checked before any is written, and only new or changed text is encoded.
         """
         from retr.ingest.adding import add
 
-        layout = Layout(_names(id), _names(text))
-        options = AddOptions(layout, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress)
+        layout, reading = Layout(_names(id), _names(text)), ReadOptions(format, encoding, date_order, sheet)
+        options = AddOptions(
+            layout, reading, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
+        )
         with self._writing:
-            return add(self._reader, open_sources(data), self._choices, options, self._wait)
+            return add(self._reader, data, self._choices, options, self._wait)
 
     def search(
         self,
@@ -155,12 +166,19 @@ class Index:
 
     def get(self, id: str | int) -> Record | None:
         """The record as it was given, or None."""
-        snapshot = self._reader.snapshot()
-        return next(_records(snapshot, _rows(snapshot, [id], None, None)), None)
+        return self._reader.read(lambda snapshot: next(_records(snapshot, _rows(snapshot, [id], None, None)), None))
 
     def export(self, where: str | None = None, params: Params | None = None) -> Iterator[Record]:
         """The records as they were given, all from one commit."""
-        return self._reader.read(lambda snapshot: _records(snapshot, _rows(snapshot, None, where, params)))
+        return _records(*self._reader.read(lambda snapshot: _verified_rows(snapshot, where, params)))
+
+    def export_to(self, path: Location, where: str | None = None, params: Params | None = None) -> int:
+        """Write the records to a .jsonl, .csv, .tsv, .xlsx or .parquet file. Returns how many."""
+        from retr.exporting import write_records
+
+        snapshot, rows = self._reader.read(lambda snapshot: _verified_rows(snapshot, where, params))
+        write_records(Path(path), lambda: _records(snapshot, rows))
+        return len(rows)
 
     def delete(
         self,
@@ -202,6 +220,19 @@ class Index:
             self._choices = Choices()
         return summary
 
+    def check(self, *, repair: bool = False, force: bool = False, progress: Progress = no_progress) -> "Checkup":
+        """Verify every file's checksum. Call it on `Index(path)`: a damaged index may not open.
+
+        `repair` rebuilds what can be derived from the records. Where the records themselves are damaged,
+        `force` sets their segment aside, so that the rest of the index works again.
+        """
+        from retr.ingest import repairing
+
+        if not repair:
+            return repairing.check(self.path)
+        with self._writing:
+            return repairing.repair(self.path, force=force, wait=self._wait, progress=progress)
+
     def info(self) -> Info:
         snapshot = self._reader.snapshot()
         manifest, settings = snapshot.manifest, Settings.load(snapshot.manifest.settings)
@@ -239,6 +270,12 @@ def _rows(snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None
         rows = snapshot.locate([str(identifier) for identifier in ids])
         return np.unique(rows[rows >= 0])
     return np.flatnonzero(snapshot.live) if where is None else np.sort(snapshot.metadata.matching(where, params))
+
+
+def _verified_rows(snapshot: Snapshot, where: str | None, params: Params | None) -> tuple[Snapshot, Rows]:
+    """An export may be the only backup, so it must not pass damage on."""
+    snapshot.verify(names=[DOCUMENTS_FILE])
+    return snapshot, _rows(snapshot, None, where, params)
 
 
 def _records(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from retr.errors import InputError
-from retr.indexers.records import Record
+from retr.indexers.records import Record, composed
 from retr.limits import MAX_ID_CHARACTERS
 
 ID_NAMES = ("id", "_id", "doc_id", "docid", "document_id")
@@ -16,6 +16,8 @@ BODY_NAMES = (
     *("text", "content", "contents", "page_content", "body", "abstract", "description", "passage"),
     *("document", "answer", "summary", "sentence", "message", "review", "comment"),
 )
+
+SECTIONS_FIELD = "retr_sections"  # Where the pages or headings of the field `text` begin.
 
 _LONGEST_TITLE = 400
 
@@ -38,6 +40,18 @@ class TextFields:
         if len(title) > _LONGEST_TITLE or not parts:
             title, parts = "", [title, *parts] if title.strip() else parts
         return title.strip(), "\n\n".join(parts)
+
+    def sections(self, record: Record, body: str) -> list[dict[str, Any]]:
+        """In order. Each has its `start` in the body, and what its passages add to a hit's metadata."""
+        listed, text = record.get(SECTIONS_FIELD), record.get("text")
+        if not (isinstance(listed, list) and isinstance(text, str) and self.body[-1:] == ("text",)):
+            return []
+        shift = len(body) - len(text)
+        usable = (section for section in listed if isinstance(section, dict) and type(section.get("start")) is int)
+        inside = (
+            section | {"start": section["start"] + shift} for section in usable if 0 <= section["start"] < len(text)
+        )
+        return sorted(inside, key=lambda section: section["start"]) if text.strip() else []
 
 
 @dataclass(frozen=True)
@@ -75,7 +89,7 @@ def read_id(record: Record, fields: Sequence[str]) -> str:
     parts = [_id_part(lookup(record, name), name) for name in fields]
     if len(parts) > 1:  # Escaped, so that ("a:b", "c") and ("a", "b:c") stay different.
         parts = [part.replace("\\", "\\\\").replace(":", "\\:") for part in parts]
-    identifier = ":".join(parts)
+    identifier = composed(":".join(parts))
     if len(identifier) > MAX_ID_CHARACTERS:
         raise InputError(f"the id has {len(identifier):,} characters, and the limit is {MAX_ID_CHARACTERS:,}")
     return identifier
@@ -105,7 +119,7 @@ def text_of(value: Any) -> str:
 
 
 def plain_name(name: str) -> str:
-    return "_".join(name.casefold().split())
+    return "_".join(composed(name).casefold().split())
 
 
 def _id_part(value: Any, name: str) -> str:

@@ -1,10 +1,14 @@
 """Adds sources to an index."""
 
+import logging
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from retr.errors import IndexNotFoundError, InputError, SettingsError, UsageError
-from retr.indexers.manifest import MODELS_FOLDER, Manifest
+from retr.indexers import records
+from retr.indexers.fields import MAX_FIELDS, count_fields
+from retr.indexers.manifest import MODELS_FOLDER, SKIPPED_FILE, Manifest
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
 from retr.indexers.writer import Writer, open_writer
@@ -15,12 +19,15 @@ from retr.ingest.planning import Plan, distinct_rows, plan, settle_sources
 from retr.ingest.validation import Validated, validate
 from retr.models import catalog
 from retr.models.source import keep_copies
-from retr.readers.sources import PYTHON, STANDARD_INPUT, Source
+from retr.readers.rows import BadRow
+from retr.readers.sources import PYTHON, STANDARD_INPUT, Data, open_sources
 from retr.settings import Choices, Settings, choose, refuse_conflicts
 from retr.text.language import ENGLISH, detect
 
 _FEW_STRAYS = 10
 _STRAY_SHARE = 0.05
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,13 +37,18 @@ class _Decision:
     summary: Summary
 
 
-def add(reader: Reader, sources: list[Source], choices: Choices, options: AddOptions, wait: float) -> Summary:
-    if options.source is not None:
-        sources = [replace(source, name=options.source) for source in sources]
-    if options.sync and any(source.name in (PYTHON, STANDARD_INPUT) for source in sources):
-        raise UsageError("--sync needs to know which source this input replaces. Name it with --source.")
+def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait: float) -> Summary:
     snapshot = _current(reader)
     stored = Settings.load(snapshot.manifest.settings)
+    layouts = [options.layout, *(source.named for source in stored.sources.values())]
+    verbatim = tuple(dict.fromkeys(name for layout in layouts for name in layout.id + layout.text))
+    sources = open_sources(data, replace(options.reading, verbatim=verbatim, base=reader.folder.resolve().parent))
+    # A file name that is not valid Unicode cannot be stored as it is.
+    sources = [
+        replace(s, name=(options.source or s.name).encode("utf-8", "backslashreplace").decode()) for s in sources
+    ]
+    if options.sync and any(source.name in (PYTHON, STANDARD_INPUT) for source in sources):
+        raise UsageError("--sync needs to know which source this input replaces. Name it with --source.")
     if len(snapshot.documents):
         refuse_conflicts(stored, choices)
     run = validate(sources, stored.sources, options)
@@ -47,7 +59,12 @@ def add(reader: Reader, sources: list[Source], choices: Choices, options: AddOpt
     # Every refusal comes before the index folder is touched.
     decision = _decide(run, rows, snapshot, choices, options)
     if options.dry_run:
-        return decision.summary
+        changes = {
+            "add": run.table["id"].take(decision.plan.added).to_pylist(),
+            "update": run.table["id"].take(decision.plan.updated).to_pylist(),
+            "remove": snapshot.documents.values("id", decision.plan.gone) if options.sync else [],
+        }
+        return replace(decision.summary, changes=changes)
     with open_writer(reader, wait) as writer:
         if writer.manifest != snapshot.manifest:  # Another writer came first.
             decision = _decide(run, rows, writer.snapshot, choices, options)
@@ -73,8 +90,8 @@ def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, op
         settings = choose(settings, choices, sample, snapshot.folder / MODELS_FOLDER)
     bad_rows = tuple(row for report in run.reports for row in report.bad_rows)
     summary = Summary(
-        added=len(changes.to_write) - changes.updated,
-        updated=changes.updated,
+        added=len(changes.added),
+        updated=len(changes.updated),
         unchanged=changes.unchanged,
         removed=len(changes.gone) if options.sync else 0,
         skipped=len(bad_rows),
@@ -106,6 +123,8 @@ def _write(writer: Writer, run: Validated, decision: _Decision, options: AddOpti
     leaving = writer.snapshot.documents.values("id", decision.plan.gone) if options.sync else []
     keep_copies(settings.models, writer.folder / MODELS_FOLDER)
     writer.configure(settings.dump(), run.survey.extend(writer.manifest.fields))
+    if count_fields(writer.manifest.fields) >= MAX_FIELDS and len(rows):
+        log.warning("Filters can use %s fields. Any more are kept in the records only.", f"{MAX_FIELDS:,}")
     encoded = 0
     if len(rows):
         builder = Builder(writer.folder, settings, options.progress)
@@ -119,4 +138,14 @@ def _write(writer: Writer, run: Validated, decision: _Decision, options: AddOpti
     elif leaving:
         writer.commit(None, writer.snapshot.locate(leaving))
     writer.merge()
-    return replace(decision.summary, encoded_passages=encoded, misfits=dict(writer.misfits))
+    skipped = _list_skipped(writer.folder, decision.summary.bad_rows) if options.skip_bad else None
+    return replace(decision.summary, encoded_passages=encoded, misfits=dict(writer.misfits), skipped_file=skipped)
+
+
+def _list_skipped(folder: Path, rows: tuple[BadRow, ...]) -> Path | None:
+    path = folder / SKIPPED_FILE
+    if not rows:
+        path.unlink(missing_ok=True)
+        return None
+    path.write_bytes(b"".join(records.dump(asdict(row)) + b"\n" for row in rows))
+    return path

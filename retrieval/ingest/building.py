@@ -101,9 +101,9 @@ class Builder:
         yield from queue
 
     def _prepare(self, document: Document) -> _Prepared:
-        title, body = document.title_and_body()
+        title, body, cuts = document.parts()
         prepared = _Prepared(document, mend(title))
-        for passage in self._chunker.split(prepared.title, body):
+        for passage in self._chunker.split(prepared.title, body, cuts):
             key = key_of((self._recipe + passage.encoded).encode())
             vector = self._started.get(key) or self.known.get(key)
             if vector is None:

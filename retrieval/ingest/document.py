@@ -19,12 +19,15 @@ class Document:
     text_fields: str
     record: bytes
 
-    def title_and_body(self) -> tuple[str, str]:
-        return load_text_fields(self.text_fields).read(records.load_well_formed(self.record))
+    def parts(self) -> tuple[str, str, list[int]]:
+        """The title, the body, and where the body's pages or sections begin."""
+        record, named = records.load_well_formed(self.record), load_text_fields(self.text_fields)
+        title, body = named.read(record)
+        return title, body, [section["start"] for section in named.sections(record, body)]
 
     def opening(self) -> str:
         """Enough of the text to tell its language."""
-        title, body = self.title_and_body()
+        title, body, _ = self.parts()
         return f"{body[:400]} {title}".strip()
 
 

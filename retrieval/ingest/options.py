@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from retr.layout import Layout
+from retr.readers.options import ReadOptions
 from retr.readers.rows import BadRow
 
 Progress = Callable[[str, float, float | None], None]
@@ -18,6 +20,7 @@ def no_progress(stage: str, done: float, total: float | None) -> None:
 @dataclass(frozen=True)
 class AddOptions:
     layout: Layout = field(default_factory=Layout)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     source: str | None = None
     set_fields: Mapping[str, Any] = field(default_factory=dict)
     overwrite: bool = False
@@ -47,3 +50,7 @@ class Summary:
     misfits: dict[str, int] = field(default_factory=dict)
     """For each field, the values that do not fit its type and so are NULL in filters."""
     bad_rows: tuple[BadRow, ...] = field(default=(), repr=False)
+    changes: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """From a dry run: the ids that it would `add`, `update` and `remove`."""
+    skipped_file: Path | None = None
+    """Where `bad_rows` are listed."""

@@ -21,10 +21,14 @@ _SYNC_SHARE = 0.2
 
 @dataclass(frozen=True)
 class Plan:
-    to_write: Rows  # Of the run's table.
-    updated: int
+    added: Rows  # Of the run's table.
+    updated: Rows
     unchanged: int
     gone: Rows  # Documents of the run's sources that the run does not have.
+
+    @property
+    def to_write(self) -> Rows:
+        return np.union1d(self.added, self.updated)
 
 
 def distinct_rows(table: pa.Table) -> Rows:
@@ -65,8 +69,7 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, options: AddOptions) ->
     gone[known] = False
     if options.sync and not options.force:
         _refuse_emptying(run.reports, gone, snapshot)
-    to_write = np.union1d(rows[stored < 0], known_rows[changed])
-    return Plan(to_write, int(changed.sum()), int((~changed).sum()), np.flatnonzero(gone))
+    return Plan(rows[stored < 0], known_rows[changed], int((~changed).sum()), np.flatnonzero(gone))
 
 
 def settle_sources(

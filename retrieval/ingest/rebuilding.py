@@ -22,14 +22,14 @@ from retr.settings import Choices, Settings, choose
 
 def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: Progress) -> Summary:
     snapshot, models = writer.snapshot, writer.folder / MODELS_FOLDER
-    writer.verify(snapshot.manifest.segments)
+    snapshot.verify()
     total = int(snapshot.live.sum())
     survey, sample, sampled, absent, without_text = Survey(), [], evenly_spaced(total), set(text), 0
     for number, document in enumerate(_documents(snapshot, text)):
         record = records.load_well_formed(document.record)
         survey.add(record)
         absent = {name for name in absent if lookup(record, name) is None}
-        without_text += not document.title_and_body()[1]
+        without_text += not document.parts()[1]
         if number in sampled:
             sample.append(document.opening())
     if absent and total:

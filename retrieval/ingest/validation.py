@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import itemgetter
 
 import pyarrow as pa
 
@@ -17,7 +18,7 @@ from retr.indexers.fields import Survey, describe
 from retr.indexers.records import Record
 from retr.ingest.document import Document, to_columns
 from retr.ingest.options import AddOptions
-from retr.layout import Layout, lookup, read_id, store_text_fields
+from retr.layout import Layout, lookup, plain_name, read_id, store_text_fields
 from retr.limits import MAX_RECORD_BYTES
 from retr.readers.rows import BadRow, Row, to_row
 from retr.readers.sources import Source
@@ -146,7 +147,8 @@ class _Validator:
 
     def _made_up_id(self, source: str, record: Record) -> str:
         """The same for the same record next time, and different for each copy of it."""
-        contents = records.dump({"source": source, "record": dict(sorted(record.items()))})
+        fields = sorted(((plain_name(name), value) for name, value in record.items()), key=itemgetter(0))
+        contents = records.composed(records.dump({source: fields}).decode()).encode()
         self._occurrences[key := records.key_of(contents)] += 1
         return records.long_key_of(b"%d %s" % (self._occurrences[key], contents))
 

@@ -1,5 +1,6 @@
 """Texts to unit vectors."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -23,13 +24,13 @@ class Encoder:
 
     def submit_passage(self, tokens: Encoding) -> Future[Vectors]:
         """Start encoding on another core. The tokens come from `tokenize_passage` and fit the model."""
-        return pool().submit(self._vector, self._feed(tokens, self.passage_prefix))
+        return pool().submit(self._vector, self.model.session.output, self._feed(tokens, self.passage_prefix))
 
     def encode_query(self, text: str) -> Vectors:
         """A query too long for the model is the mean of its parts."""
         tokens = self._tokenize(self.query_prefix, text)
         if len(tokens) <= self.model.spec.max_tokens or len(text) < 2:
-            return self._vector(self._feed(tokens, self.query_prefix))
+            return self._vector(self.model.output_at_once, self._feed(tokens, self.query_prefix))
         middle = text.rfind(" ", len(text) // 4, len(text) // 2) + 1 or len(text) // 2
         return _unit(self.encode_query(text[:middle]) + self.encode_query(text[middle:]))
 
@@ -40,10 +41,10 @@ class Encoder:
     def _feed(self, tokens: Encoding, prefix: str) -> Feed:
         return feed(tokens, self.model.spec.unpooled_tokens(self.model.tokenizer, prefix))
 
-    def _vector(self, inputs: Feed) -> Vectors:
+    def _vector(self, run: Callable[[Feed], Vectors], inputs: Feed) -> Vectors:
         if not inputs["ids"].size:
             return np.zeros(self.model.spec.dimensions, np.float32)
-        return _unit(self.model.session.output(inputs))
+        return _unit(run(inputs))
 
 
 def _unit(vector: Vectors) -> Vectors:

@@ -1,7 +1,7 @@
 """Runs a converted model.
 
-Each call takes one unpadded text on one thread. That is as fast as batching on a CPU, and it makes a result
-independent of whatever is encoded beside it.
+Each call takes one unpadded text, and many texts take a core each. That is as fast as batching on a CPU, and it
+makes a result independent of whatever is encoded beside it.
 """
 
 import json
@@ -22,6 +22,9 @@ MODEL_FILE = "model.onnx"
 TOKENIZER_FILE = "tokenizer.json"
 SPEC_FILE = "spec.json"
 OVERFLOW_FILE = "overflow.onnx"
+
+_CALLS_BEFORE_WIDENING = 10  # A second session takes longer to load than a few calls save.
+_WIDEST = 4
 
 Kind = Literal["encoder", "reranker"]
 Feed = dict[str, NDArray[np.int64]]
@@ -60,9 +63,10 @@ def feed(encoding: Encoding, unpooled_tokens: int = 0) -> Feed:
 
 
 class Session:
-    def __init__(self, path: Path, *, unsigned_weights: bool = False) -> None:
+    def __init__(self, path: Path, *, unsigned_weights: bool = False, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Idle between calls.
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # It keeps a plan for every text length.
         options.add_session_config_entry("session.x64quantprecision", str(int(unsigned_weights)))
@@ -89,13 +93,39 @@ class Model:
         self.spec = Spec(**json.loads((folder / SPEC_FILE).read_bytes()))
         self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self.session = open_session(folder)
+        self._folder = folder
+        self._callers: list[None] = []
+        self._lone_calls = 0
+        self._wide_sessions: dict[int, Session] = {}  # By process: a forked child inherits no threads.
+
+    def output_at_once(self, inputs: Feed) -> NDArray[np.float32]:
+        """For a caller that waits on one text: spread over cores if nobody else is calling, with the same result."""
+        self._callers.append(None)
+        try:
+            return (self._wide_session() if len(self._callers) == 1 else self.session).output(inputs)
+        finally:
+            self._callers.pop()
+
+    def _wide_session(self) -> Session:
+        self._lone_calls += 1
+        if self._lone_calls > _CALLS_BEFORE_WIDENING and cores() > 1 and os.getpid() not in self._wide_sessions:
+            self._wide_sessions[os.getpid()] = self.session  # Stands in if the cache has been deleted meanwhile.
+            if self._folder.is_dir():
+                self._wide_sessions[os.getpid()] = open_session(self._folder, min(cores(), _WIDEST))
+        return self._wide_sessions.get(os.getpid(), self.session)
 
 
-def open_session(folder: Path) -> Session:
+def open_session(folder: Path, threads: int = 1) -> Session:
     # Signed int8 products overflow on x86 processors without VNNI. Unsigned ones are right but slower, and
     # a cache can move between machines, so ask this processor.
     overflows = bool(Session(folder / OVERFLOW_FILE).output({}).any())
-    return Session(folder / MODEL_FILE, unsigned_weights=overflows)
+    return Session(folder / MODEL_FILE, unsigned_weights=overflows, threads=threads)
+
+
+def cores() -> int:
+    available = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("RETR_THREADS", "")
+    return (int(asked) if asked.isdecimal() else 0) or available
 
 
 def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -108,5 +138,4 @@ def pool() -> ThreadPoolExecutor:
 
 @cache
 def _pool_of(process: int) -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(int(os.environ.get("RETR_THREADS") or cores or 1), "retr")
+    return ThreadPoolExecutor(cores(), "retr")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +64,21 @@ def keep_copies(refs: Iterable[ModelRef], models: Path) -> None:
         if _pin_folder(draft).revision != ref.revision:
             raise ModelError(f"The model in {ref.name} changed while it was being copied. Run this again.")
         publish_folder(draft, models / str(ref.revision))
+
+
+def is_copy_sound(ref: ModelRef, models: Path) -> bool:
+    try:
+        return not ref.local or _pin_folder(models / str(ref.revision)).revision == ref.revision
+    except ModelError:
+        return False
+
+
+def restore_copy(ref: ModelRef, models: Path) -> None:
+    """From the user's folder, if that still holds the same model."""
+    with suppress(ModelError):
+        if _pin_folder(Path(ref.name)).revision == ref.revision:
+            shutil.rmtree(models / str(ref.revision), ignore_errors=True)
+            keep_copies([ref], models)
 
 
 def remove_other_copies(refs: Iterable[ModelRef], models: Path) -> None:

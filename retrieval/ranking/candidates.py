@@ -81,7 +81,7 @@ class FirstStage:
         matches = unscored if bm25 is None else bm25[rows].astype(float)
         if dense and keyword:
             # A list of few matches goes on with the passages that score 0.
-            best_matches = np.append(keyword.scores, np.zeros(len(dense.scores)))[: len(dense.scores)]
+            best_matches = np.concatenate([keyword.scores, np.zeros_like(dense.scores)])[: len(dense.scores)]
             mixed = DENSE_WEIGHT * _standardised(cosines, dense.scores)
             mixed += (1 - DENSE_WEIGHT) * _standardised(matches, best_matches)
         else:
@@ -115,4 +115,4 @@ def _standardised(scores: Floats, best_first: Floats) -> Floats:
     best = best_first[:LIST_DEPTH].astype(float)
     standard = (scores - best.mean()) / (best.std() or 1)
     # Damped below the mean, or a list whose best all but tie would veto whatever it lacks.
-    return np.where(standard > 0, standard, -np.log1p(np.abs(standard)))
+    return np.asarray(np.where(standard > 0, standard, -np.log1p(np.abs(standard))))

@@ -1,7 +1,9 @@
 """What a search returns."""
 
 import math
+from bisect import bisect_right
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import distinct
-from retr.layout import ID_NAMES, load_text_fields, plain_name
+from retr.layout import ID_NAMES, SECTIONS_FIELD, load_text_fields, plain_name
 from retr.models.reranker import relevance
 from retr.ranking.candidates import Candidates
 from retr.ranking.options import SearchOptions
@@ -58,43 +60,49 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
 
     shown = distinct(owners)
     columns = [snapshot.documents.values(name, shown) for name in ("id", "text_fields", "record")]
-    documents = dict(zip(shown.tolist(), map(_read, *columns), strict=True))
+    documents = dict(zip(shown.tolist(), map(_Document, *columns), strict=True))
     stages = (candidates.score, candidates.cosine, candidates.bm25, candidates.mixed, candidates.logit)
     scores = np.column_stack([*stages, relevance(candidates.logit)]).tolist()
 
     hits = Hits()
-    for owner, start, end, values in zip(owners.tolist(), starts, ends, scores, strict=True):
+    own_starts = snapshot.passages.numbers("start")[rows].tolist()
+    for owner, own_start, start, end, values in zip(owners.tolist(), own_starts, starts, ends, scores, strict=True):
         score, cosine, bm25, mixed, logit, relevant = values
-        identifier, title, body, metadata = documents[owner]
-        explanation = Explanation(_known(cosine), _known(bm25), mixed, _known(logit)) if options.explain else None
-        cosine = _known(cosine) and min(cosine, 1.0)  # Half floats can overshoot.
-        hits.append(
-            Hit(
-                identifier,
-                score,
-                cosine,
-                _known(relevant),
-                title,
-                body[start:end],
-                start,
-                end,
-                metadata,
-                explanation,
-            )
+        document = documents[owner]
+        hit = Hit(
+            id=document.id,
+            score=score,
+            cosine=_known(cosine) and min(cosine, 1.0),  # Half floats can overshoot.
+            relevance=_known(relevant),
+            title=document.title,
+            text=document.body[start:end],
+            start=start,
+            end=end,
+            metadata=document.metadata_at(own_start),
+            explanation=Explanation(_known(cosine), _known(bm25), mixed, _known(logit)) if options.explain else None,
         )
+        hits.append(hit)
     return hits
 
 
-def _read(identifier: str, text_fields: str, stored: bytes) -> tuple[str, str, str, dict[str, Any]]:
-    record, fields = records.load_well_formed(stored), load_text_fields(text_fields)
-    title, body = fields.read(record)
-    text_name = plain_name(fields.body[0]) if len(fields.body) == 1 else None
-    metadata = {
-        name: value
-        for name, value in record.items()
-        if (plain := plain_name(name)) != text_name and not (plain in ID_NAMES and str(value) == identifier)
-    }
-    return identifier, title, body, metadata
+class _Document:
+    def __init__(self, identifier: str, text_fields: str, stored: bytes) -> None:
+        record, fields = records.load_well_formed(stored), load_text_fields(text_fields)
+        self.id = identifier
+        self.title, self.body = fields.read(record)
+        self._sections = fields.sections(record, self.body)
+        hidden = [SECTIONS_FIELD, *map(plain_name, fields.body if len(fields.body) == 1 else ())]
+        self._metadata = {
+            name: value
+            for name, value in record.items()
+            if (plain := plain_name(name)) not in hidden and not (plain in ID_NAMES and str(value) == identifier)
+        }
+
+    def metadata_at(self, offset: int) -> dict[str, Any]:
+        """The record's other fields, with the page or heading that the offset falls under."""
+        before = bisect_right(self._sections, offset, key=itemgetter("start"))
+        section = self._sections[before - 1] if before else {}
+        return self._metadata | {name: value for name, value in section.items() if name != "start"}
 
 
 def _known(score: float) -> float | None:

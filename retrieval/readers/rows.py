@@ -1,5 +1,6 @@
 """What a reader yields: each record with the place that it came from, or the reason that it is unusable."""
 
+import base64
 import json
 import math
 from collections.abc import Mapping
@@ -30,7 +31,8 @@ class BadRow:
     excerpt: str = ""
 
     def error(self) -> InputError:
-        return InputError(f"{self.place}: {self.reason}.")
+        names_place = self.reason.startswith((self.place, f"Cannot read {self.place}"))
+        return InputError(f"{self.reason}." if names_place else f"{self.place}: {self.reason}.")
 
 
 def to_row(place: str, value: Any) -> Row | BadRow:
@@ -66,6 +68,8 @@ def _from_python(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, Decimal):  # As a number where that loses no digit.
         return float(value) if Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if isinstance(value, UUID | PurePath | timedelta):
         return str(value)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays.

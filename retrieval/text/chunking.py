@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from tokenizers import Encoding
 
@@ -37,8 +38,13 @@ class Chunker:
         self._encoder = encoder
         self._max_tokens = max_tokens
 
-    def split(self, title: str, body: str) -> Iterator[Passage]:
-        """`title` is mended already, and heads every passage."""
+    def split(self, title: str, body: str, cuts: Sequence[int] = ()) -> Iterator[Passage]:
+        """`title` is mended already, and heads every passage. No passage crosses one of `cuts`."""
+        for start, end in pairwise([0, *cuts, len(body)]):
+            for passage in self._split_section(title, body[start:end]):
+                yield replace(passage, start=passage.start + start, end=passage.end + start) if start else passage
+
+    def _split_section(self, title: str, body: str) -> Iterator[Passage]:
         start = len(body) - len(body.lstrip())
         if len(body) <= self._max_tokens * _CHARACTERS_PER_TOKEN and start < len(body):
             whole = self._passage(title, body, start, len(body))

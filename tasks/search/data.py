@@ -1,20 +1,31 @@
 """Queries and relevance judgments."""
 
 import os
+import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
 from retr.errors import InputError, QueryError
 from retr.layout import BODY_NAMES, Layout, lookup, read_id, text_of
 from retr.ranking.options import searchable
-from retr.readers.sources import Data, read_lines, read_records
+from retr.readers.options import ReadOptions, format_of
+from retr.readers.sources import read_records
 
 Judgments = dict[str, dict[str, int]]
 
+_QUERY_COLUMNS = ("query-id", "query_id", "qid", "query")
+_DOCUMENT_COLUMNS = ("corpus-id", "corpus_id", "doc_id", "docid", "document_id", "document", "docno")
+_GRADE_COLUMNS = ("score", "relevance", "grade", "label", "rel")
 
-def read_queries(data: Data) -> dict[str, str]:
-    """Each query's text by its id. Without ids they count from 1."""
+
+def read_queries(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, str]:
+    """Each query's text by its id, from any table or a .txt file of one a line. Without ids they count from 1."""
+    one_a_line = format_of(Path(path)) == "txt"
+    options = ReadOptions("lines" if one_a_line else None, encoding, verbatim=("query", "query_id", "qid"))
     queries: dict[str, str] = {}
-    for number, row in enumerate(read_records(data), 1):
+    for number, row in enumerate(read_records(path, options), 1):
         try:
             named = [name for name in ("query_id", "qid") if lookup(row.record, name) is not None][:1]
             fields = named or Layout().id_fields(row.record)
@@ -26,21 +37,37 @@ def read_queries(data: Data) -> dict[str, str]:
         except (InputError, QueryError) as error:
             raise InputError(f"{row.place}: {error}") from None
     if not queries:
-        raise InputError(f"There are no queries in {data}.")
+        raise InputError(f"There are no queries in {path}.")
     return queries
 
 
-def read_judgments(path: str | os.PathLike[str]) -> Judgments:
-    """BEIR's `query-id corpus-id score` with its header, or TREC's `query 0 document score`."""
+def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) -> Judgments:
+    """A table of query id, document id and score, as in BEIR; or TREC's `query 0 document score`."""
     judgments: Judgments = defaultdict(dict)
-    for number, (place, line) in enumerate(read_lines(path)):
-        cells = line.split("\t") if "\t" in line else line.split()
+    for place, cells in _judgment_rows(path, encoding):
         try:
-            query, document, grade = cells[:1] + cells[2:] if len(cells) == 4 else cells
-            judgments[query.strip()][document.strip()] = int(float(grade))
-        except ValueError:
-            if number:
-                raise InputError(f"{place}: expected a query id, a document id and a score.") from None
+            query, document, grade = cells
+            judgments[_id(query)][_id(document)] = int(float(str(grade)))
+        except (ValueError, OverflowError, InputError):
+            raise InputError(f"{place}: expected a query id, a document id and a score.") from None
     if not judgments:
         raise InputError(f"There are no judgments in {path}.")
     return dict(judgments)
+
+
+def _judgment_rows(path: str | os.PathLike[str], encoding: str | None) -> Iterator[tuple[str, Sequence[Any]]]:
+    if format_of(Path(path)) in (None, "txt", "tsv"):
+        rows = list(read_records(path, ReadOptions("lines", encoding)))
+        if rows and re.fullmatch(r"(\S+\s+){2,3}-?\d+", rows[0].record["text"]):  # No header.
+            for row in rows:
+                cells = row.record["text"].split()
+                yield row.place, cells[:1] + cells[2:] if len(cells) == 4 else cells
+            return
+    for row in read_records(path, ReadOptions(encoding=encoding, verbatim=_QUERY_COLUMNS + _DOCUMENT_COLUMNS)):
+        columns = (_QUERY_COLUMNS, _DOCUMENT_COLUMNS, _GRADE_COLUMNS)
+        found = [[value for name in names if (value := lookup(row.record, name)) is not None] for names in columns]
+        yield row.place, [values[0] for values in found] if all(found) else list(row.record.values())
+
+
+def _id(value: Any) -> str:
+    return read_id({"id": value}, ["id"])

@@ -157,6 +157,12 @@ def test_a_vector_does_not_depend_on_what_is_encoded_beside_it():
     assert np.array_equal(alone, encode(encoder, ["x", *reversed(TEXTS), "word " * 200])[-2])
 
 
+def test_a_query_gets_the_same_vector_on_one_core_and_on_several():
+    encoder = as_encoder(cache.load(pin(MINILM), "encoder"))
+    on_one = encode(encoder, TEXTS[:1])[0]
+    assert all(np.array_equal(encoder.encode_query(TEXTS[0]), on_one) for _ in range(15))
+
+
 def test_the_reranker_reads_the_end_of_a_passage_that_does_not_fit():
     reranker = Reranker(cache.load(pin(RERANKER), "reranker"))
     filler = " ".join(TEXTS)

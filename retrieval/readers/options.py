@@ -1,0 +1,46 @@
+"""What the user says about files that cannot be told from the files themselves."""
+
+import codecs
+from dataclasses import dataclass
+from pathlib import Path
+
+from retr.errors import UsageError
+
+FORMATS_BY_SUFFIX = {
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
+    ".csv": "csv",
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+    **dict.fromkeys((".txt", ".rst"), "txt"),
+    **dict.fromkeys((".md", ".markdown", ".mdx"), "md"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    ".pdf": "pdf",
+    ".docx": "docx",
+}
+DOCUMENT_FORMATS = ("txt", "md", "html", "pdf", "docx")
+FORMATS = (*dict.fromkeys(FORMATS_BY_SUFFIX.values()), "lines")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str | None = None
+    encoding: str | None = None
+    date_order: str | None = None
+    sheet: str | None = None
+    verbatim: tuple[str, ...] = ()  # Columns that are ids or text, whatever their cells look like.
+    base: Path | None = None  # A document named on its own has its path from here as its id.
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("format", FORMATS), ("date_order", ("dmy", "mdy"))):
+            if getattr(self, name) not in (None, *allowed):
+                raise UsageError(f"{name} is {getattr(self, name)!r}, and must be one of: {', '.join(allowed)}.")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise UsageError(f"There is no encoding {self.encoding!r}. Try utf-8, cp1252 or gb18030.") from None
+
+
+def format_of(path: Path) -> str | None:
+    return FORMATS_BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix)

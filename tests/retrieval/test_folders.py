@@ -1,0 +1,153 @@
+import os
+import sys
+
+import docx
+import pytest
+
+import retr
+from support import ids
+
+MARKDOWN = """---
+title: Care guide
+tags: [bread, winter]
+code: 007
+year: 2024
+id: own
+---
+# Guide
+## Feeding
+Give the river flour.
+
+```
+# not a heading
+```
+## Storing
+Keep the dragon cold.
+"""
+HTML = """<html><head><title>Page &amp; title</title><style>p {color: red}</style><meta name="author" content="Docs team">
+<body><nav><a>Menu</a></nav><h1>Top</h1><p>A <b>silver</b>
+  mirror<br>again<h2><span>Deep</span></h2><ul><li>one<li>castle</ul><script>hidden()</script>"""
+
+
+def pdf(pages):
+    objects = ["<< /Type /Catalog /Pages 2 0 R >>", "", "<< /Type /Font /Subtype /Type1 /BaseFont /Helvetica >>"]
+    for text in pages:
+        stream = f"BT /F 12 Tf 20 100 Td ({text}) Tj ET"
+        objects.append(f"<< /Length {len(stream)} >>\nstream\n{stream}\nendstream")
+        resources = "/MediaBox [0 0 300 200] /Resources << /Font << /F 3 0 R >> >>"
+        objects.append(f"<< /Type /Page /Parent 2 0 R {resources} /Contents {len(objects)} 0 R >>")
+    kids = " ".join(f"{5 + 2 * number} 0 R" for number in range(len(pages)))
+    objects[1] = f"<< /Type /Pages /Kids [{kids}] /Count {len(pages)} >>"
+    body = "".join(f"{number} 0 obj\n{text}\nendobj\n" for number, text in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer\n<< /Root 1 0 R >>\n%%EOF\n"
+
+
+def lay_out(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def held(index):
+    return sorted(record["id"] for record in index.export())
+
+
+@pytest.fixture
+def prose(index, tmp_path):
+    files = {"a/guide.md": MARKDOWN, "page.html": HTML, "report.pdf": pdf(["An island", "", "A harbor"])}
+    folder = lay_out(tmp_path / "docs", files | {"note.txt": "A pencil", "scan.pdf": pdf([""]), "logo.png": "x"})
+    document = docx.Document()
+    document.add_heading("Minutes", 1)
+    document.add_paragraph("About a horse.")
+    document.add_heading("Costs", 2)
+    document.add_table(1, 1).cell(0, 0).text = "One saddle"
+    document.save(folder / "minutes.docx")
+    summary = index.add(folder)
+    assert (summary.added, summary.without_text) == (6, 1)
+    return index
+
+
+@pytest.mark.parametrize(
+    ("word", "path", "title", "place", "text"),
+    [
+        ("dragon", "a/guide.md", "Care guide", {"heading": "Storing"}, "## Storing\nKeep the dragon cold."),
+        ("silver", "page.html", "Page & title", {"heading": "Top"}, "Top\n\nA silver mirror\nagain"),
+        ("castle", "page.html", "Page & title", {"heading": "Deep", "author": "Docs team"}, "Deep\n\none\n\ncastle"),
+        ("harbor", "report.pdf", "report", {"page": 3}, "A harbor"),
+        ("saddle", "minutes.docx", "Minutes", {"heading": "Costs"}, "Costs\n\nOne saddle"),
+        ("pencil", "note.txt", "note", {}, "A pencil"),
+    ],
+)
+def test_a_hit_has_its_path_and_its_page_or_heading(prose, word, path, title, place, text):
+    [hit] = prose.search(word, mode="keyword")
+    assert (hit.id, hit.title, hit.text) == (path, title, text)
+    assert (place | {"path": path}).items() <= hit.metadata.items()
+    assert prose.get(path)["text"][hit.start : hit.end] == text
+
+
+def test_front_matter_is_metadata_and_markup_is_not_text(prose):
+    [hit] = prose.search("river", where="year = 2024 AND 'bread' IN tags AND code = '007'")
+    assert (hit.metadata["heading"], hit.metadata["front_matter_id"]) == ("Feeding", "own")
+    assert hit.text.startswith("# Guide\n## Feeding")
+    assert prose.search("menu hidden color", mode="keyword") == []
+
+
+@pytest.mark.parametrize("block", ["not: [valid", "just a line", "a: &a [x, x]\nb: [*a, *a]"])
+def test_front_matter_that_is_not_a_plain_table_stays_text(index, tmp_path, block):
+    index.add(lay_out(tmp_path / "docs", {"a.md": f"---\n{block}\n---\nriver"}))
+    assert block in index.get("a.md")["text"]
+
+
+def test_hidden_ignored_and_linked_files_and_the_index_are_left_out(new_index, tmp_path):
+    kept = ["a.md", "sub/keep.txt", "sub/x.md"]
+    dropped = [".secret.md", ".cache/a.md", "build/a.md", "a.txt", "sub/b.txt", "private.md", "~$open.docx"]
+    rules = {".gitignore": "build/\n*.txt\n", "sub/.gitignore": "!keep.txt\n"}
+    lay_out(tmp_path, {".git/HEAD": "", ".gitignore": "/docs/private.md\n", "outside.md": "river"})
+    folder = lay_out(tmp_path / "docs", dict.fromkeys(kept + dropped, "river") | rules)
+    (folder / "link.md").symlink_to(tmp_path / "outside.md")
+    (folder / "loop").symlink_to(folder)
+    index = new_index("docs")
+    index.add(folder)
+    assert held(index) == kept
+    assert new_index("asked for").add(folder / "build").added == 1
+
+
+def test_sync_follows_edits_renames_and_deletions(index, tmp_path):
+    folder = lay_out(tmp_path / "docs", {"a.md": "# A\nriver", "b.md": "# B\nstone", "c.md": "# C\nbread"})
+    index.add(folder)
+    (folder / "a.md").rename(folder / "z.md")
+    (folder / "b.md").write_text("# B\nhorse")
+    (folder / "c.md").unlink()
+    summary = index.add(folder, sync=True)
+    assert (summary.added, summary.updated, summary.removed, summary.encoded_passages) == (1, 1, 2, 1)
+    assert held(index) == ["b.md", "z.md"]
+
+
+def test_an_unreadable_file_stops_the_run_or_is_skipped_and_nothing_is_removed(index, tmp_path):
+    folder = lay_out(tmp_path / "docs", {"a.md": "river", "b.pdf": pdf(["stone"])})
+    index.add(folder)
+    (folder / "b.pdf").write_text("half written")
+    with pytest.raises(retr.InputError, match=r"^Cannot read .*b\.pdf as PDF"):
+        index.add(folder, sync=True)
+    assert index.add(folder, sync=True, skip_bad=True).skipped == 1
+    assert held(index) == ["a.md", "b.pdf"]
+
+
+def test_globs_and_single_files(new_index, tmp_path):
+    files = {"a.md": "river", "b.txt": "stone", "sub/c.md": "bread", "sub/d.csv": "id,text\nd,horse"}
+    folder = lay_out(tmp_path / "docs", files)
+    for number, (pattern, expected) in enumerate(
+        [("*.md", ["a.md"]), ("**/*.md", ["a.md", "sub/c.md"]), ("sub/*", ["c.md", "d"]), ("b.txt", ["docs/b.txt"])]
+    ):
+        index = new_index(f"index-{number}")
+        index.add(folder / pattern)
+        assert held(index) == expected
+    with pytest.raises(retr.InputError, match="No file matches"):
+        index.add(folder / "*.pdf")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs byte file names")
+def test_a_file_name_that_is_not_unicode(index, tmp_path):
+    index.add(lay_out(tmp_path / os.fsdecode(b"d\xe9"), {os.fsdecode(b"caf\xe9.txt"): "river"}))
+    assert ids(index.search("river")) == ["caf?.txt"]
