@@ -1,10 +1,7 @@
-"""Commands that change an index: index, reindex, delete and check."""
+"""Commands that change an index: index, reindex and delete."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,10 +9,8 @@ from typer import Argument, Option
 import retr
 from retr.cli import options as shared
 from retr.cli.output import count, notice, print_json, printable, progress_bar
-from retr.errors import DamagedIndexError, InputError, UsageError
-
-if TYPE_CHECKING:
-    from retr.ingest.options import Summary
+from retr.cli.runs import report, resumable
+from retr.errors import InputError, UsageError
 
 app = typer.Typer()
 
@@ -72,7 +67,7 @@ def index_sources(
         quantise=quantise,
     )
     began = time.monotonic()
-    with _resumable(), progress_bar("documents") as progress:
+    with resumable(), progress_bar("documents") as progress:
         summary = target.add(
             sources,
             id=id or (),
@@ -90,7 +85,7 @@ def index_sources(
             sheet=sheet,
             progress=progress,
         )
-    _report(summary, began, dry_run=dry_run, as_json=as_json)
+    report(summary, began, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
@@ -112,7 +107,7 @@ def reindex(
       retr reindex --chunk-tokens 128
     """
     began = time.monotonic()
-    with _resumable(), progress_bar("documents") as progress:
+    with resumable(), progress_bar("documents") as progress:
         summary = retr.Index.open(index, wait=wait).reindex(
             text=text or (),
             progress=progress,
@@ -122,7 +117,7 @@ def reindex(
             language=language,
             quantise=quantise,
         )
-    _report(summary, began, dry_run=False, as_json=as_json)
+    report(summary, began, dry_run=False, as_json=as_json)
 
 
 @app.command()
@@ -151,46 +146,6 @@ def delete(
         raise InputError(f"No document has the id {', '.join(map(repr, absent))}.")
 
 
-@app.command()
-def check(
-    index: shared.IndexPath = shared.DEFAULT_INDEX,
-    repair: Annotated[bool, Option("--repair", help="Rebuild the damaged files that can be derived.")] = False,
-    force: Annotated[bool, Option("--force", help="With --repair: set aside segments beyond repair.")] = False,
-    wait: shared.Wait = 60,
-    as_json: shared.Json = False,
-) -> None:
-    """Verify the checksum of every file of an index, and name any that is damaged."""
-    with _resumable(), progress_bar("documents") as progress:
-        result = retr.Index(index, wait=wait).check(repair=repair, force=force, progress=progress)
-    if as_json:
-        print_json([asdict(result)])
-    for state, paths in (("Repaired", result.repaired), ("Damaged", result.damaged)):
-        for path in paths:
-            notice(f"{state}: {path}")
-    if result.dropped_documents:
-        notice(
-            f"Set aside up to {count(result.dropped_documents, 'document')}. Index the sources again to restore them."
-        )
-    if result.beyond_repair:
-        raise DamagedIndexError(
-            f"{result.beyond_repair[0]} cannot be rebuilt. Restore it from a backup; or run `retr check --repair "
-            "--force` to set its segment aside, and index the sources again."
-        )
-    if result.damaged:
-        remedy = "Restore it from a backup, or run `retr reindex --model M`" if repair else "Run `retr check --repair`"
-        raise DamagedIndexError(f"The index is damaged. {remedy}.")
-    notice(f"The index is sound: {count(result.files, 'file')} verified.")
-
-
-@contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        notice("Interrupted. What was committed is safe: run the same command again to go on from there.")
-        raise typer.Exit(130) from None
-
-
 def _field_and_value(assignment: str) -> tuple[str, Any]:
     name, equals, value = assignment.partition("=")
     if not (name and equals):
@@ -198,36 +153,3 @@ def _field_and_value(assignment: str) -> tuple[str, Any]:
     from retr.readers.cells import typed
 
     return name, typed(value)
-
-
-def _report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) -> None:
-    for row in summary.bad_rows[: 5 if summary.skipped_file else None]:
-        notice(f"Skipped: {row.error()}")
-    if summary.skipped_file:
-        notice(f"Skipped records are listed in {summary.skipped_file}. Nothing is removed from a source that had one.")
-    remarks = {
-        "record": (summary.repeated, "repeated an earlier one exactly, and counted once."),
-        "document": (summary.without_text, "with no text: stored, but no search can find them."),
-    }
-    for noun, (number, remark) in remarks.items():
-        if number:
-            notice(f"{count(number, noun)} {remark}")
-    if summary.other_language:
-        notice(f"{count(summary.other_language, 'document')} not in English, which is all that the encoder knows.")
-    for name, number in summary.misfits.items():
-        notice(f"Field {name}: {count(number, 'value')} of another type, kept in the record but NULL in filters.")
-    if summary.no_longer_in_source:
-        notice(f"{count(summary.no_longer_in_source, 'document')} no longer in the source; --sync removes them.")
-    counts = ", ".join(
-        f"{getattr(summary, name):,} {name}" for name in ("added", "updated", "unchanged", "removed", "skipped")
-    )
-    if dry_run:
-        notice(f"Dry run, nothing written: {counts}.")
-    else:
-        notice(f"{counts}. Encoded {count(summary.encoded_passages, 'passage')} in {time.monotonic() - began:.1f} s.")
-    if as_json:
-        print_json([{name: value for name, value in vars(summary).items() if name != "bad_rows"}])
-    else:
-        for change, identifiers in summary.changes.items():
-            for identifier in identifiers:
-                print(f"{change}\t{printable(identifier)}")

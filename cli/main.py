@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from retr.cli import evaluating, indexing, inspecting, searching
+from retr.cli import checking, evaluating, indexing, inspecting, searching
 from retr.cli.output import NoticeHandler, notice
 from retr.errors import RetrError, UsageError
 
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (indexing.app, searching.app, inspecting.app):
+for commands in (indexing.app, searching.app, inspecting.app, checking.app):
     app.add_typer(commands)
 app.add_typer(evaluating.app, name="eval")
 

@@ -21,6 +21,7 @@ MAX_FIELDS = 2000  # Objects keyed by data would otherwise make a column of ever
 BUILT_IN_COLUMNS = ("retr_id", "retr_source", "retr_row")
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
+_LOCAL_DATE = re.compile(r"\d\d?([/.-])\d\d?\1\d{4}\b|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2,8} \d{4}$", re.ASCII)
 _NUMBER = re.compile(r"\s*[-+]?\d{1,18}(\.\d+)?\s*", re.ASCII)
 _INT64 = range(-(2**63), 2**63)
 
@@ -55,6 +56,12 @@ class Survey:
             self.kinds[kind] += 1
             if kind == "quoted number" and "." in value:
                 self.kinds["quoted float"] += 1
+            elif kind == "text" and len(value) < 24 and _LOCAL_DATE.match(value):
+                self.kinds["local date"] += 1
+
+    def with_local_dates(self) -> list[str]:
+        """The fields whose values look like dates, but not in the one form that has a single meaning."""
+        return [name for name, child in self.children.items() if child.kinds["local date"] * 2 > child.kinds["text"]]
 
     def extend(self, fields: Fields) -> Fields:
         """The fields with this survey's added. Known ones keep their place, and their type or a wider one."""

@@ -1,5 +1,7 @@
 """Records' fields as typed DuckDB columns: written once for each segment, and read through one view."""
 
+import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -51,12 +53,21 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
             for (name, kind), arrow_type in zip(fields.items(), types, strict=True)
         ]
         parts.append(pa.record_batch([part["id"], part["source"], *arrays], ["id", "source", *columns]))
+    _write_database(path, pa.Table.from_batches(parts))
+
+
+def _write_database(path: Path, table: pa.Table) -> None:
+    if "?" in str(path):  # DuckDB takes the rest for a URL's query, and misplaces its log.
+        with tempfile.TemporaryDirectory() as elsewhere:
+            _write_database(Path(elsewhere, path.name), table)
+            shutil.copyfile(Path(elsewhere, path.name), path)
+        return
     try:
         with duckdb.connect(config=_CONFIG | {"threads": 1}) as connection:
-            # Small blocks, or the smallest file would take most of a megabyte. No log: nothing refers to the
-            # file until it is whole, and DuckDB misplaces the log of a path that has a question mark.
+            # Small blocks, or the smallest file would take most of a megabyte. No log, since nothing refers to
+            # the file until it is whole.
             connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384, RECOVERY_MODE no_wal_writes)")
-            connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create("segment.main.fields")
+            connection.from_arrow(table.__arrow_c_stream__()).create("segment.main.fields")
             connection.execute("CHECKPOINT segment")  # Closing would do this too, but hide a failure.
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         raise OSError(str(error)) from error

@@ -66,6 +66,13 @@ class Layout:
             ((name,) for name in _present(tuple(record), ID_NAMES) if record[name] not in (None, "")), ()
         )
 
+    def has_text_field(self, record: Record) -> bool:
+        """Even an empty one."""
+        names = self.text or TITLE_NAMES + BODY_NAMES
+        return bool(_present(tuple(record), tuple(map(plain_name, names)))) or any(
+            lookup(record, name) is not None for name in self.text
+        )
+
     def text_fields(self, record: Record) -> TextFields:
         if self.text:
             title = next(iter(_present(self.text, TITLE_NAMES)), None) if len(self.text) > 1 else None

@@ -55,6 +55,8 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
     if not len(run.table) and not snapshot.manifest.settings and not sources[0].upserts:
         raise InputError(f"There are no records in {', '.join(source.label for source in sources)}.")
     rows = distinct_rows(run.table)
+    for name in run.survey.with_local_dates():
+        log.warning("Field %s has dates that are not ISO 8601. Filters see text: compare them through strptime.", name)
 
     # Every refusal comes before the index folder is touched.
     decision = _decide(run, rows, snapshot, choices, options)

@@ -35,6 +35,7 @@ class SourceReport:
     layout: Layout
     records: int = 0
     without_text: int = 0
+    has_text_field: bool = False
     bad_rows: list[BadRow] = field(default_factory=list)
     id_fields: Counter[str] = field(default_factory=Counter)
     text_fields: Counter[str] = field(default_factory=Counter)
@@ -142,6 +143,7 @@ class _Validator:
         report.records += 1
         report.id_fields.update(id_fields)
         report.text_fields.update(name for name in text_fields.names if lookup(record, name) is not None)
+        report.has_text_field = report.has_text_field or report.layout.has_text_field(record)
         report.without_text += not text_fields.read(record)[1]
         return Document(identifier, report.source.name, store_text_fields(text_fields), stored)
 
@@ -157,12 +159,14 @@ class _Validator:
         if not report.records:
             if report.bad_rows:
                 raise InputError(f"No record of {label} is usable. The first is {report.bad_rows[0].error()}")
+            if not report.source.upserts:
+                log.warning("%s has no records.", label)
             return
         fields = describe(self.survey.extend({}), ())
         for name in self.options.layout.text:
             if name not in report.text_fields:
                 raise InputError(f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}.")
-        if not report.text_fields and report.source.name not in self.stored:
+        if not report.has_text_field:  # As when an export's column is renamed, which must not blank the documents.
             candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
             raise InputError(f"Cannot tell which field of {label} has the text. Name it with --text: {candidates}.")
         log.info(

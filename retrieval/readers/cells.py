@@ -10,16 +10,20 @@ from typing import Any
 
 Converter = Callable[[str], Any]
 
-_WHOLE = re.compile(r"[-−]?\d+", re.ASCII)
-_CODE = re.compile(r"0\d+|[-−]?\d{16,}|\+\d{7,}", re.ASCII)  # Would lose digits or meaning as a number.
+_WHOLE = re.compile(r"-?\d+", re.ASCII)
+_CODE = re.compile(r"0\d+|-?\d{16,}|\+\d{7,}", re.ASCII)  # Would lose digits or meaning as a number.
 _NUMBERS = {
     decimal: re.compile(
-        rf"[-−+]?(0|[1-9]\d*|[1-9]\d{{0,2}}([{grouping} '’\xa0\u202f]\d{{3}})+|(?=[{decimal}]))"
+        rf"[-+]?(0|[1-9]\d*|[1-9]\d{{0,2}}([{grouping} ']\d{{3}})+|(?=[{decimal}]))"
         rf"([{decimal}]\d+)?(?<=\d)([eE][-+]\d\d?)?",
         re.ASCII,
     )
     for decimal, grouping in ((".", ","), (",", "."))
 }
+_NUMBER_KINDS = ("whole", ".", ",", "either .", "either ,")  # By the decimal mark that a cell shows.
+_CURRENCY = re.compile("[$€£¥₩₹]")
+_BESIDE_A_NUMBER = re.compile(rf"^(-?){_CURRENCY.pattern} ?(?=[-\d.,])|(?<=\d) ?{_CURRENCY.pattern}$")
+_TO_ASCII = str.maketrans("０１２３４５６７８９．，－−\xa0\u202f’", "0123456789.,--  '")
 _TIME = r"(,? \d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY_AND_MONTH = re.compile(rf"(\d\d?)([/.-])(\d\d?)\2(\d{{4}}|(?<!\.)\d\d|(?<=\d\d\.\d\d\.)\d\d){_TIME}", re.A | re.I)
@@ -36,11 +40,14 @@ class Column:
     verbatim: bool
     kinds: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    currencies: set[str] = field(default_factory=set)
 
     def add(self, cell: str, place: str) -> None:
         if cell:
             kind = "text" if self.verbatim or len(cell) > 40 else _kind_of(cell)
             self.kinds[kind] += 1
+            if kind in _NUMBER_KINDS and not cell.isdigit():
+                self.currencies.update(_CURRENCY.findall(cell))
             if kind not in self.examples:
                 self.examples[kind] = f"{cell} at {place}"
 
@@ -53,7 +60,7 @@ class Column:
 
 def converters(columns: list[Column], decimal: str | None, date_order: str | None) -> list[Converter]:
     """`decimal` is the mark that the kind of file implies, if any. Evidence in the cells comes before it."""
-    numeric = [c for c in columns if c.is_mostly("whole", ".", ",", "either .", "either ,") and not c.count("code")]
+    numeric = [c for c in columns if c.is_mostly(*_NUMBER_KINDS) and not c.count("code") and len(c.currencies) < 2]
     dated = [c for c in columns if c.is_mostly("date", "dmy", "mdy", "either order")]
     chosen = {column.name: _number_converter(column, numeric, decimal) for column in numeric}
     chosen |= {column.name: _date_converter(column, dated, date_order) for column in dated}
@@ -77,17 +84,23 @@ def _evidence(column: Column, others: list[Column], kinds: tuple[str, str]) -> s
 
 
 def _number_converter(column: Column, numeric: list[Column], implied: str | None) -> Converter:
-    decimal = _evidence(column, numeric, (".", ",")) or implied
+    decimal = _evidence(column, [], (".", ","))
+    if decimal is None:
+        elsewhere = _evidence(column, numeric, (".", ","))
+        decimal = None if elsewhere and implied and elsewhere != implied else elsewhere or implied
     if decimal == "," and implied == "." and column.count(",", "either ,"):
         if column.count("text"):  # More likely lists, such as 1,2 beside 1,2,3.
             return str
         log.warning("Column %s is read with decimal commas (%s).", column.name, _example(column, ",", "either ,"))
     if decimal is None and column.count("either .", "either ,"):
         log.warning(
-            "Column %s is ambiguous: the mark in %s may be decimal or for thousands. Such values stay text.",
+            "Column %s is ambiguous: the mark in %s may be decimal or for thousands. It stays text.",
             column.name,
             _example(column, "either .", "either ,"),
         )
+        return str
+    for symbol in column.currencies:
+        log.info("Column %s is read as numbers, without its %s.", column.name, symbol)
     return partial(_to_number, decimal)
 
 
@@ -110,12 +123,13 @@ def _example(column: Column, *kinds: str) -> str:
 
 @lru_cache(4096)
 def _kind_of(cell: str) -> str:
-    if _CODE.fullmatch(cell):
+    bare = _bare(cell)
+    if _CODE.fullmatch(bare):
         return "code"
-    if marks := [decimal for decimal, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]:
+    if marks := [decimal for decimal, pattern in _NUMBERS.items() if pattern.fullmatch(bare)]:
         if len(marks) == 1:
             return marks[0]
-        return next((f"either {mark}" for mark in marks if mark in cell), "whole")
+        return next((f"either {mark}" for mark in marks if mark in bare), "whole")
     if parts := _DAY_AND_MONTH.fullmatch(cell):
         first, second = int(parts[1]), int(parts[3])
         if first == second <= 12:
@@ -128,12 +142,17 @@ def _kind_of(cell: str) -> str:
     return "boolean" if cell.lower() in ("true", "false") else "text"
 
 
+def _bare(cell: str) -> str:
+    """Without what a spreadsheet's number format or an input method adds to a number."""
+    return _BESIDE_A_NUMBER.sub(r"\1", cell.translate(_TO_ASCII))
+
+
 def _to_number(decimal: str | None, cell: str) -> Any:
     kind = _kind_of(cell) if len(cell) <= 40 else "text"
     mark = decimal if kind.startswith("either ") and kind != "either order" else {"whole": "."}.get(kind, kind)
     if mark not in _NUMBERS:
         return cell
-    plain = re.sub(rf"[^-\deE{mark}]", "", cell.replace("−", "-")).replace(mark, ".")
+    plain = re.sub(rf"[^-\deE{mark}]", "", _bare(cell)).replace(mark, ".")
     return int(plain) if _WHOLE.fullmatch(plain) else float(plain)
 
 

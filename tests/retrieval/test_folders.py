@@ -24,7 +24,8 @@ Give the river flour.
 ## Storing
 Keep the dragon cold.
 """
-HTML = """<html><head><title>Page &amp; title</title><style>p {color: red}</style><meta name="author" content="Docs team">
+HTML = """<html><head><title>Page &amp; title</title><style>p {color: red}</style>
+<meta name="author" content="Docs team">
 <body><nav><a>Menu</a></nav><h1>Top</h1><p>A <b>silver</b>
   mirror<br>again<h2><span>Deep</span></h2><ul><li>one<li>castle</ul><script>hidden()</script>"""
 

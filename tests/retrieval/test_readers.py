@@ -102,6 +102,9 @@ def test_a_named_encoding_wins_and_a_wrong_one_is_explained(saved):
         CSV.replace("1234.5,2025-03-25", '"1,234.50",3/25/2025').replace("2025-04-03", "4/3/2025"),
         CSV.replace("2025-03-25", "25/03/25").replace("2025-04-03", "03/04/25"),
         CSV.replace("2025-03-25", "25 Mar 2025").replace("2025-04-03", '"April 3, 2025"'),
+        CSV.replace("1234.5", '"$1,234.50"').replace(",2,", ",$2.00,"),
+        GERMAN_CSV.replace(",50;", ",50\xa0€;"),
+        CSV.replace("1234.5", "１２３４．５"),
         CSV.replace('""', '\\"'),
         CSV.replace("new\n", "new,\n").replace("true\n", "true,\n"),
     ],
@@ -135,6 +138,11 @@ def test_what_is_ambiguous_is_said_and_not_guessed(saved, caplog):
     assert read(path) == [{"text": "x", "sold": "03/04/2025", "weight": "1.234"}]
     assert all(part in caplog.text for part in ("03/04/2025 at", "line 2", "--date-order", "mark in 1.234"))
     assert [read(path, date_order=order)[0]["sold"] for order in ("dmy", "mdy")] == ["2025-04-03", "2025-03-04"]
+
+
+def test_one_columns_commas_do_not_change_anothers_numbers(saved):
+    [first, _] = read(saved("a.csv", 'text,sizes,weight,price\nx,"1,2",1.234,$5\ny,3,2.500,€5\n'))
+    assert (first["weight"], first["price"]) == ("1.234", "$5")
 
 
 def test_repeated_and_missing_column_names_lose_no_value(saved):

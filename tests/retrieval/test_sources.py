@@ -66,6 +66,19 @@ def test_records_without_text_are_counted_and_kept(index):
     assert index.search("river") == []
 
 
+def test_an_export_whose_text_column_was_renamed_is_refused(index, tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"id": 1, "text": ""}])
+    assert index.add(path).without_text == 1
+    with pytest.raises(retr.InputError, match="--text: blurb"):
+        index.add(write_jsonl(path, [{"id": 1, "blurb": "river"}]))
+
+
+def test_dates_that_filters_cannot_compare_are_pointed_out(index, caplog):
+    index.add({"id": 1, "text": "river", "sold": "25/03/2025"})
+    assert "Field sold has dates that are not ISO 8601" in caplog.text
+    assert ids(index.search("river", where="month(strptime(sold, '%d/%m/%Y')) = 3")) == ["1"]
+
+
 def test_decomposed_accents_are_the_same_id_text_and_filter_value(index):
     composed = {"id": "café", "text": "crème", "città": "Zürich"}
     decomposed = {unicodedata.normalize("NFD", name): unicodedata.normalize("NFD", v) for name, v in composed.items()}
