@@ -3,14 +3,19 @@
 import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 RETR = Path(sys.executable).with_name("retr")
 
 _NO_TELEMETRY = {"ANONYMIZED_TELEMETRY": "False", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+# A child inherits its parent's peak memory, so a small process starts the one that is measured.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print("", status, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 
 @dataclass(frozen=True)
@@ -20,16 +25,12 @@ class Timed:
     output: str
 
 
-def timed(*command: object, offline: bool = True) -> Timed:
+def timed(*command: object, offline: bool = True, status: int = 0) -> Timed:
     """Offline, so that no engine spends its time asking the hub about a model that it has."""
     environment = os.environ | _NO_TELEMETRY | {"HF_HUB_OFFLINE": str(int(offline))}
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        began = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            raise RuntimeError(f"{command} failed:\n{errors.read()[-2000:]}")
-        return Timed(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), output.read())
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launcher, capture_output=True, text=True, env=environment)
+    ending, seconds, peak = done.stderr.split()[-3:]
+    if int(ending) != status:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
+    return Timed(float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e3), done.stdout)

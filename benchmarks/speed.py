@@ -32,6 +32,7 @@ class Bench:
     work: Path
     peers_python: Path
     rounds: int
+    build_rounds: int
 
     def worker(self, engine: str, model: str, job: str, argument: object, *, offline: bool = True) -> Timed:
         python = sys.executable if engine == "retr" else self.peers_python
@@ -86,33 +87,43 @@ def write_inputs(data: Path, work: Path) -> None:
     (work / "rerank.json").write_text(json.dumps([(queries[n], texts[20 * n : 20 * n + 20]) for n in range(20)]))
 
 
+def compare_engines(model: str, bench: Bench) -> None:
+    engines = ["retr", *PEERS]
+    bench.prepare(engines, model)
+    build, search, warm = (partial(job, model=model) for job in (bench.build, bench.search, bench.warm))
+    bench.compare(f"Index {PASSAGES:,} passages, whole process, {model}", "s", engines, build, bench.build_rounds)
+    bench.compare("One search, new process", "s", ["retr, re-ranking", *engines], search, bench.rounds)
+    bench.compare("Warm search", "ms", engines, warm, bench.rounds)
+
+
+def compare_rerankers(bench: Bench) -> None:
+    engines = ["retr", "CrossEncoder.predict"]
+    for engine in engines:  # Downloads and converts the model.
+        bench.worker(engine, MINILM, "rerank", bench.work / "rerank.json", offline=False)
+    bench.compare("Re-rank 20 passages", "ms", engines, partial(bench.warm, model=MINILM, job="rerank"), bench.rounds)
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    "minilm": partial(compare_engines, MINILM),
+    "granite": partial(compare_engines, GRANITE),
+    "rerank": compare_rerankers,
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peers", type=Path, required=True, help="the Python that has benchmarks/peers.txt")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--build-rounds", type=int, default=1)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as work:
-        bench = Bench(Path(work), arguments.peers, arguments.rounds)
+        bench = Bench(Path(work), arguments.peers, arguments.rounds, arguments.build_rounds)
         write_inputs(arguments.data, bench.work)
-        for model in (MINILM, GRANITE):
-            engines = ["retr", *PEERS]
-            bench.prepare(engines, model)
-            build, search, warm = (partial(job, model=model) for job in (bench.build, bench.search, bench.warm))
-            bench.compare(
-                f"Index {PASSAGES:,} passages, whole process, {model}",
-                "s",
-                engines,
-                build,
-                arguments.build_rounds,
-            )
-            bench.compare("One search, new process", "s", ["retr, re-ranking", *engines], search, bench.rounds)
-            bench.compare("Warm search", "ms", engines, warm, bench.rounds)
-        bench.worker("CrossEncoder.predict", MINILM, "rerank", bench.work / "rerank.json", offline=False)
-        rerank = partial(bench.warm, model=MINILM, job="rerank")
-        bench.compare("Re-rank 20 passages", "ms", ["retr", "CrossEncoder.predict"], rerank, 2 * bench.rounds)
+        for part in arguments.parts:
+            PARTS[part](bench)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,9 @@ def index_sources(
     ] = None,
     sync: Annotated[bool, Option("--sync", help="Remove the documents that have gone from these sources.")] = False,
     force: Annotated[bool, Option("--force", help="Let --sync remove more than a fifth of a source.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace documents from other sources.")] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace documents from other sources, or read with other fields.")
+    ] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad records, and list them.")] = False,
     encoding: shared.Encoding = None,
     format: Annotated[
@@ -45,6 +47,9 @@ def index_sources(
     ] = None,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2025 in a table.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The one sheet of a workbook to read.")] = None,
+    keep_text: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A table's column that is not to become numbers or dates.")
+    ] = None,
     dry_run: shared.DryRun = False,
     wait: shared.Wait = 60,
     as_json: shared.Json = False,
@@ -70,8 +75,8 @@ def index_sources(
     with resumable(), progress_bar("documents") as progress:
         summary = target.add(
             sources,
-            id=id or (),
-            text=text or (),
+            id=id,
+            text=text,
             source=source,
             set_fields=dict(map(_field_and_value, set_fields or ())),
             overwrite=overwrite,
@@ -83,6 +88,7 @@ def index_sources(
             encoding=encoding,
             date_order=date_order,
             sheet=sheet,
+            keep_text=keep_text,
             progress=progress,
         )
     report(summary, began, dry_run=dry_run, as_json=as_json)
@@ -109,7 +115,7 @@ def reindex(
     began = time.monotonic()
     with resumable(), progress_bar("documents") as progress:
         summary = retr.Index.open(index, wait=wait).reindex(
-            text=text or (),
+            text=text,
             progress=progress,
             model=model,
             reranker=reranker,

@@ -27,6 +27,8 @@ def report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) ->
         notice(f"Skipped: {row.error()}")
     if summary.skipped_file:
         notice(f"Skipped records are listed in {summary.skipped_file}. Nothing is removed from a source that had one.")
+    if summary.moved:
+        notice(f"{count(summary.moved, 'document')} came unchanged from another source, and now belong to this one.")
     if summary.repeated:
         notice(f"{count(summary.repeated, 'record')} repeated an earlier one exactly, and counted once.")
     if summary.without_text:

@@ -8,20 +8,24 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime
-from typing import Any, TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias, TypeVar
 
 from retr.indexers.records import composed
 
 FieldType: TypeAlias = "str | list[FieldType] | dict[str, FieldType] | None"
+Value = TypeVar("Value")
 Fields = dict[str, FieldType]
 
 MAX_FIELDS = 2000  # Objects keyed by data would otherwise make a column of every key.
 BUILT_IN_COLUMNS = ("retr_id", "retr_source", "retr_row")
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
-_LOCAL_DATE = re.compile(r"\d\d?([/.-])\d\d?\1\d{4}\b|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2,8} \d{4}$", re.ASCII)
+_LOCAL_DATE = re.compile(
+    r"(?:\d\d?([/.-])\d\d?\1\d{4}|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2,8} \d{4})( [\d:]+)?$", re.ASCII
+)
 _NUMBER = re.compile(r"\s*[-+]?\d{1,18}(\.\d+)?\s*", re.ASCII)
 _INT64 = range(-(2**63), 2**63)
 
@@ -41,7 +45,7 @@ class Survey:
     def add(self, value: Any) -> None:
         if isinstance(value, dict):
             self.kinds["object"] += 1
-            for name, inner in with_composed_names(value).items():
+            for name, inner in aligned(value, self.children).items():
                 if name not in self.children:
                     if not self._budget[0]:
                         continue
@@ -56,7 +60,7 @@ class Survey:
             self.kinds[kind] += 1
             if kind == "quoted number" and "." in value:
                 self.kinds["quoted float"] += 1
-            elif kind == "text" and len(value) < 24 and _LOCAL_DATE.match(value):
+            elif kind == "text" and isinstance(value, str) and _LOCAL_DATE.match(value):
                 self.kinds["local date"] += 1
 
     def with_local_dates(self) -> list[str]:
@@ -69,7 +73,7 @@ class Survey:
 
     def _extend_object(self, known: Fields, room: list[int]) -> Fields:
         extended = dict(known)
-        for name, child in self.children.items():
+        for name, child in aligned(self.children, known).items():
             if name not in known:
                 if room[0] <= 0:
                     continue
@@ -120,7 +124,7 @@ def sql_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """DuckDB takes names that differ only by case for one, so a later one gets a number."""
     used, chosen = set(taken), []
     for name in names:
-        candidate = base = name.replace("\0", "_") or "_"
+        candidate = base = composed(name).strip().replace("\0", "_") or "_"
         number = 1
         while candidate.lower() in used:
             number += 1
@@ -153,7 +157,7 @@ def fit(value: Any, kind: FieldType, path: str, misfits: Counter[str]) -> Any:
             return None
         return [fit(item, kind[0], path, misfits) for item in _flattened([value])]
     if isinstance(kind, dict) and isinstance(value, dict):
-        value = with_composed_names(value)
+        value = aligned(value, kind)
         return tuple(fit(value.get(name), inner, f"{path}.{name}", misfits) for name, inner in kind.items())
     try:
         return _CONVERTERS[kind](value) if isinstance(kind, str) else _refuse(value)
@@ -163,8 +167,17 @@ def fit(value: Any, kind: FieldType, path: str, misfits: Counter[str]) -> Any:
         return None
 
 
-def with_composed_names(value: dict[str, Any]) -> dict[str, Any]:
-    return value if "".join(value).isascii() else {composed(name): inner for name, inner in value.items()}
+def aligned(value: dict[str, Value], known: Mapping[str, Any]) -> dict[str, Value]:
+    """With each name in its known spelling, unless the object itself has both spellings."""
+    if value.keys() <= known.keys():
+        return value
+    free = {_folded(name): name for name in reversed(list(known)) if name not in value}
+    return {name if name in known else free.pop(_folded(name), name): inner for name, inner in value.items()}
+
+
+@lru_cache(4 * MAX_FIELDS)
+def _folded(name: str) -> str:
+    return composed(name).strip().lower()
 
 
 def _flattened(values: list[Any]) -> Iterator[Any]:
@@ -194,7 +207,9 @@ def _refuse(value: Any) -> Any:
 
 
 def _to_text(value: Any) -> str:
-    return composed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    if isinstance(value, list | dict):
+        _refuse(value)
+    return composed(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _to_float(value: Any) -> float:

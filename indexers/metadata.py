@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from retr.errors import DamagedIndexError, QueryError
 from retr.indexers import records
-from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, sql_names, with_composed_names
+from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, aligned, describe, fit, sql_names
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
 from retr.indexers.tables import Mask, Rows, to_arrow
 
@@ -44,7 +44,7 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
     types = [_types(kind)[0] for kind in fields.values()]
     parts = []
     for part in documents.to_batches(_ROWS_AT_ONCE):
-        rows = [with_composed_names(records.load_well_formed(stored)) for stored in part["record"].to_pylist()]
+        rows = [aligned(records.load_well_formed(stored), fields) for stored in part["record"].to_pylist()]
         for row, identifier in zip(rows, part["id"].to_pylist(), strict=True):
             if row.get("id") in (None, "") or not isinstance(row["id"], str | int):
                 row["id"] = identifier
@@ -84,7 +84,7 @@ class Metadata:
     """A connection that sees one snapshot as the view `documents`, and can reach nothing else."""
 
     def __init__(self, parts: Sequence[Part], fields: Fields, live: Mask) -> None:
-        self._field_names = list(describe(fields))
+        self._fields = describe(fields)
         self._connection = connection = duckdb.connect(config=_CONFIG)
         for number, part in enumerate(parts):
             try:
@@ -119,7 +119,7 @@ class Metadata:
         with self._cursor("query") as cursor:
             check_select(cursor, query)
             names = sql_names(column[0] for column in cursor.execute(query, params).description)
-            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+            return [dict(zip(names, map(_with_text_keys, row), strict=True)) for row in cursor.fetchall()]
 
     @contextmanager
     def _cursor(self, purpose: str) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -129,12 +129,21 @@ class Metadata:
         except duckdb.IOException as error:
             raise DamagedIndexError(f"The index's metadata is damaged. Run `retr check --repair`. ({error})") from error
         except duckdb.Error as error:
-            raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._field_names)}") from None
+            raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._fields)}") from None
+
+
+def _with_text_keys(value: Any) -> Any:
+    """A MAP, as from `histogram`, may have keys of any type, and JSON may not."""
+    if isinstance(value, dict):
+        return {str(key): _with_text_keys(inner) for key, inner in value.items()}
+    return list(map(_with_text_keys, value)) if isinstance(value, list) else value
 
 
 def _composed(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _composed(inner) for name, inner in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return _composed(value.tolist())
     if isinstance(value, list | tuple):
         return list(map(_composed, value))
     return records.composed(value.encode("utf-8", "replace").decode()) if isinstance(value, str) else value

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,12 @@ from numpy.typing import NDArray
 
 from retr.indexers.records import Keys
 from retr.indexers.tables import Mask, Rows, map_table, numbers, write_table
+
+TermCounts = NDArray[np.uint64]  # A row of a passage's terms, and a row of how often it has each.
+
+
+def to_term_counts(counts: Mapping[int, int]) -> TermCounts:
+    return np.array([list(counts), list(counts.values())], np.uint64)
 
 
 @dataclass(frozen=True)
@@ -21,10 +26,9 @@ class Postings:
     counts: NDArray[np.uint16]
 
     @classmethod
-    def from_counts(cls, passages: Sequence[Mapping[int, int]]) -> "Postings":
-        terms = np.fromiter(chain.from_iterable(passages), np.uint64)
-        counts = np.fromiter(chain.from_iterable(passage.values() for passage in passages), np.int64)
-        rows = np.repeat(np.arange(len(passages), dtype=np.uint32), [len(passage) for passage in passages])
+    def from_counts(cls, passages: Sequence[TermCounts]) -> "Postings":
+        terms, counts = np.hstack([np.zeros((2, 0), np.uint64), *passages])
+        rows = np.repeat(np.arange(len(passages), dtype=np.uint32), [passage.shape[1] for passage in passages])
         order = np.argsort(terms, kind="stable")
         distinct, starts = np.unique(terms[order], return_index=True)
         capped = np.minimum(counts, np.iinfo(np.uint16).max).astype(np.uint16)

@@ -22,9 +22,14 @@ _SYSTEM_NAME = re.compile(
 _UNKNOWN_NAME = re.compile(
     r'Referenced (?:column|table) "(.+?)"(?: was)? not found|Could not find key "(.+?)"|have a column named "(.+?)"'
 )
+_TEXT_CLASH = re.compile(r"Cannot (compare|mix) values.*VARCHAR|Could not convert string")
+_TEXT_HINT = (
+    "`retr info` shows each field's type. Compare a text field with a value in single quotes, or convert it: "
+    "TRY_CAST(price AS DOUBLE) < 10."
+)
 
 
-def check_select(cursor: duckdb.DuckDBPyConnection, query: str) -> dict[str, Any]:
+def check_select(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
     statements = cursor.extract_statements(query)
     literal = "'" + query.replace("'", "''") + "'"
     parsed = json.loads(cursor.execute(f"SELECT json_serialize_sql({literal})").fetchall()[0][0])
@@ -33,11 +38,11 @@ def check_select(cursor: duckdb.DuckDBPyConnection, query: str) -> dict[str, Any
     for node in _nodes(parsed):
         if name := _forbidden_name(node):
             raise QueryError(f"SQL here can read only the table `documents`, and may not use `{name}`.")
-    tree: dict[str, Any] = parsed["statements"][0]["node"]
-    return tree
 
 
 def check_expression(cursor: duckdb.DuckDBPyConnection, where: str) -> None:
+    if not isinstance(where, str):
+        raise QueryError(f'A filter is SQL text such as "year >= 2020", not {type(where).__name__}.')
     if not where.strip():
         raise QueryError('The filter is empty. Give an expression such as "year >= 2020".')
     # Text that parses both bare and in brackets is balanced, and has no clause of its own.
@@ -45,15 +50,16 @@ def check_expression(cursor: duckdb.DuckDBPyConnection, where: str) -> None:
     check_select(cursor, f"SELECT 1 WHERE (\n{where}\n)")
 
 
-def explain_error(error: duckdb.Error, fields: list[str]) -> str:
+def explain_error(error: duckdb.Error, fields: dict[str, str]) -> str:
     message = str(error)
     if not (unknown := _UNKNOWN_NAME.search(message)):
-        return " ".join(re.split(r"\n+(?:LINE \d|\s*Candidate functions)", message)[0].split())
+        reason = " ".join(re.split(r"\n+(?:LINE \d|\s*Candidate functions)", message)[0].split())
+        return f"{reason.rstrip('.')}. {_TEXT_HINT}" if _TEXT_CLASH.search(reason) else reason
     name = next(group for group in unknown.groups() if group)
     by_part = {part.lower(): field for field in reversed(fields) for part in (field, *field.split("."))}
     if nearest := difflib.get_close_matches(name.lower(), by_part, n=1):
         return f"there is no field `{name}`. Did you mean `{by_part[nearest[0]]}`?"
-    listed = ", ".join(fields[:20]) + (", ..." if len(fields) > 20 else "")
+    listed = ", ".join(list(fields)[:20]) + (", ..." if len(fields) > 20 else "")
     return f"there is no field `{name}`. The fields are: {listed}. Text goes in single quotes: '{name}'."
 
 

@@ -28,6 +28,8 @@ _SEGMENT_NAME = re.compile(r"[0-9a-f]{12}")
 @contextmanager
 def exclusive(folder: Path, wait: float) -> Iterator[None]:
     """Hold the lock, clear up after the last writer and after this one, and report a failing disk."""
+    if folder.is_file():
+        raise StoreError(f"{folder} is a file, and an index is a folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with writer_lock(folder, wait):

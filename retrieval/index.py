@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 DEFAULT_WAIT = 60.0
 
-Names = str | Sequence[str]
+Names = str | Sequence[str] | None
 Location = str | os.PathLike[str]
 
 
@@ -118,6 +118,7 @@ class Index:
         encoding: str | None = None,
         date_order: str | None = None,
         sheet: str | None = None,
+        keep_text: Names = (),
         progress: Progress = no_progress,
     ) -> Summary:
         """Add records, a table, or the files and folders at paths. A record replaces the document with its id.
@@ -126,7 +127,10 @@ class Index:
         """
         from retr.ingest.adding import add
 
-        layout, reading = Layout(_names(id), _names(text)), ReadOptions(format, encoding, date_order, sheet)
+        layout, reading = (
+            Layout(_names(id), _names(text)),
+            ReadOptions(format, encoding, date_order, sheet, _names(keep_text)),
+        )
         options = AddOptions(
             layout, reading, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
         )
@@ -193,7 +197,7 @@ class Index:
 
         if (ids is None) == (where is None):
             raise UsageError("Give either ids or a filter to say what to delete.")
-        wanted = None if ids is None else [ids] if isinstance(ids, str | int) else list(ids)
+        wanted = None if ids is None else list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
         if dry_run:
             return self._reader.read(lambda s: s.documents.values("id", _rows(s, wanted, where, params)))
         self._reader.snapshot()  # Taking the lock would create a folder where there is no index.
@@ -228,6 +232,8 @@ class Index:
         """
         from retr.ingest import repairing
 
+        if force and not repair:
+            raise UsageError("force only applies to a repair.")
         if not repair:
             return repairing.check(self.path)
         with self._writing:
@@ -262,7 +268,7 @@ class Index:
 
 
 def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names))
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
 
 
 def _rows(snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None) -> Rows:

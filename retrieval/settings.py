@@ -52,6 +52,7 @@ class EncoderSettings:
 class SourceSettings:
     named: Layout  # By the user.
     found: Layout  # In the records.
+    reading: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Settings:
             "reranker": reranker and ModelRef(**reranker),
             "chosen": tuple(stored["chosen"]),
             "sources": {
-                name: SourceSettings(layout(source["named"]), layout(source["found"]))
+                name: SourceSettings(layout(source["named"]), layout(source["found"]), source["reading"])
                 for name, source in stored["sources"].items()
             },
         }

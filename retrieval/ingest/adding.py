@@ -20,7 +20,7 @@ from retr.ingest.validation import Validated, validate
 from retr.models import catalog
 from retr.models.source import keep_copies
 from retr.readers.rows import BadRow
-from retr.readers.sources import PYTHON, STANDARD_INPUT, Data, open_sources
+from retr.readers.sources import Data, open_sources
 from retr.settings import Choices, Settings, choose, refuse_conflicts
 from retr.text.language import ENGLISH, detect
 
@@ -40,18 +40,16 @@ class _Decision:
 def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait: float) -> Summary:
     snapshot = _current(reader)
     stored = Settings.load(snapshot.manifest.settings)
-    layouts = [options.layout, *(source.named for source in stored.sources.values())]
-    verbatim = tuple(dict.fromkeys(name for layout in layouts for name in layout.id + layout.text))
-    sources = open_sources(data, replace(options.reading, verbatim=verbatim, base=reader.folder.resolve().parent))
+    sources = open_sources(data, options.reading.sheet)
     # A file name that is not valid Unicode cannot be stored as it is.
     sources = [
         replace(s, name=(options.source or s.name).encode("utf-8", "backslashreplace").decode()) for s in sources
     ]
-    if options.sync and any(source.name in (PYTHON, STANDARD_INPUT) for source in sources):
+    if options.sync and not all(source.is_named for source in sources):
         raise UsageError("--sync needs to know which source this input replaces. Name it with --source.")
     if len(snapshot.documents):
         refuse_conflicts(stored, choices)
-    run = validate(sources, stored.sources, options)
+    run = validate(sources, stored.sources, options, reader.folder)
     if not len(run.table) and not snapshot.manifest.settings and not sources[0].upserts:
         raise InputError(f"There are no records in {', '.join(source.label for source in sources)}.")
     rows = distinct_rows(run.table)
@@ -83,7 +81,7 @@ def _current(reader: Reader) -> Snapshot:
 
 def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, options: AddOptions) -> _Decision:
     settings = Settings.load(snapshot.manifest.settings)
-    sources = settle_sources(run.reports, settings.sources, snapshot)
+    sources = settle_sources(run.reports, settings.sources, snapshot, options)
     changes = plan(run, rows, snapshot, options)
     if len(snapshot.documents):
         refuse_conflicts(settings, choices)
@@ -97,6 +95,7 @@ def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, op
         unchanged=changes.unchanged,
         removed=len(changes.gone) if options.sync else 0,
         skipped=len(bad_rows),
+        moved=len(changes.adopted),
         repeated=len(run.table) - len(rows),
         without_text=sum(report.without_text for report in run.reports),
         other_language=_count_foreign(run, changes, snapshot) if settings.expects_english else 0,

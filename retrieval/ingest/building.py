@@ -1,7 +1,7 @@
 """Turns documents into batches. This thread cuts, counts words and commits while the other threads encode."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS, Batch
 from retr.indexers.manifest import MODELS_FOLDER
-from retr.indexers.postings import Postings
+from retr.indexers.postings import Postings, TermCounts, to_term_counts
 from retr.indexers.records import key_of
 from retr.indexers.reuse import KnownVectors
 from retr.indexers.vectors import Halves
@@ -37,12 +37,12 @@ class _Passage:
     start: int
     end: int
     text: str
-    terms: Counter[int]
+    terms: TermCounts
     vector: Halves | Future[Vectors]
 
     @property
     def term_count(self) -> int:
-        return self.terms.total()
+        return int(self.terms[1].sum())
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Builder:
             if vector is None:
                 vector = self._started[key] = self._encoder.submit_passage(passage.tokens)
                 self.encoded_passages += 1
-            terms = self._analyser.passage_terms(with_title(prepared.title, passage.text))
+            terms = to_term_counts(self._analyser.passage_terms(with_title(prepared.title, passage.text)))
             prepared.passages.append(_Passage(key, passage.start, passage.end, passage.text, terms, vector))
         return prepared
 

@@ -39,6 +39,8 @@ class Summary:
     removed: int = 0
     skipped: int = 0
     encoded_passages: int = 0
+    moved: int = 0
+    """Those of `unchanged` that came from another source, and now belong to this run's."""
     repeated: int = 0
     """Exact copies of another record of the run, with the same id."""
     without_text: int = 0

@@ -5,30 +5,32 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from retr.errors import InputError, SettingsError
+from retr.errors import InputError
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows
 from retr.ingest.options import AddOptions
+from retr.ingest.remembering import refuse_another_layout
 from retr.ingest.validation import SourceReport, Validated
-from retr.layout import plain_name
-from retr.readers.sources import STANDARD_INPUT
+from retr.readers.sources import PYTHON, STANDARD_INPUT
 from retr.settings import SourceSettings
 
 _LARGE_SOURCE = 50
 _SYNC_SHARE = 0.2
+_TO_KEEP_BOTH = "with a field that tells them apart (--set origin=NAME --id origin --id FIELD)"
 
 
 @dataclass(frozen=True)
 class Plan:
     added: Rows  # Of the run's table.
     updated: Rows
+    adopted: Rows  # Unchanged, but from another source than before.
     unchanged: int
     gone: Rows  # Documents of the run's sources that the run does not have.
 
     @property
     def to_write(self) -> Rows:
-        return np.union1d(self.added, self.updated)
+        return np.sort(np.concatenate([self.added, self.updated, self.adopted]))
 
 
 def distinct_rows(table: pa.Table) -> Rows:
@@ -41,9 +43,12 @@ def distinct_rows(table: pa.Table) -> Rows:
         identifier = table["id"][row].as_py()
         first = first_rows.setdefault(identifier, row)
         if records.load(table["record"][first].as_py()) != records.load(table["record"][row].as_py()):
+            remedy = "Name a field that is unique with --id; several --id fields make one id."
+            if table["source"][first].as_py() != table["source"][row].as_py():
+                remedy = f"Index these sources one at a time, {_TO_KEEP_BOTH}, or index a folder that holds both."
             raise InputError(
                 f"Two different records have the id {identifier!r}: {table['place'][first]} and "
-                f"{table['place'][row]}. Name a field that is unique with --id; several --id fields make one id."
+                f"{table['place'][row]}. {remedy}"
             )
         kept[row] = first == row
     return np.flatnonzero(kept)
@@ -62,49 +67,35 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, options: AddOptions) ->
     foreign = (moved | (new_sources == STANDARD_INPUT)) & ~np.isin(new_sources, upserting)
     if not options.overwrite:
         _refuse_overwriting(table, known_rows, known, changed & foreign, snapshot)
-    if options.overwrite or options.source:
-        changed |= moved
+    # An identical record passes to the source that has it now, or syncing its old source would remove it.
+    adopted = moved & ~changed & ~np.isin(new_sources, [STANDARD_INPUT, PYTHON])
 
-    gone = snapshot.from_sources([report.source.name for report in run.reports if _is_whole(report, options)])
+    gone = snapshot.from_sources(_whole_sources(run.reports, options))
     gone[known] = False
     if options.sync and not options.force:
         _refuse_emptying(run.reports, gone, snapshot)
-    return Plan(rows[stored < 0], known_rows[changed], int((~changed).sum()), np.flatnonzero(gone))
+    return Plan(rows[stored < 0], known_rows[changed], known_rows[adopted], int((~changed).sum()), np.flatnonzero(gone))
 
 
 def settle_sources(
-    reports: list[SourceReport], stored: dict[str, SourceSettings], snapshot: Snapshot
+    reports: list[SourceReport], stored: dict[str, SourceSettings], snapshot: Snapshot, options: AddOptions
 ) -> dict[str, SourceSettings]:
-    """The sources' settings after this run. A source's documents must all be read in the same way."""
+    """The sources' settings after this run."""
     in_use = snapshot.documents_by_source()
-    sources = {name: settings for name, settings in stored.items() if name in in_use}
+    held = {name: settings for name, settings in stored.items() if name in in_use}
+    reports = [report for report in reports if report.records]
     for report in reports:
-        name, asked = report.source.name, report.layout
-        if name in in_use and (held := stored.get(name)):
-            for option, new, old, remedy in (
-                ("--text", asked.text, held.named.text or held.found.text, "run `retr reindex --text FIELD`"),
-                (
-                    "--id",
-                    asked.id,
-                    held.named.id or held.found.id,
-                    "delete them first; `retr reindex` keeps ids",
-                ),
-            ):
-                if new and list(map(plain_name, new)) != list(map(plain_name, old)):
-                    raise SettingsError(
-                        f"The documents from {report.source.label} were indexed with {option} "
-                        f"{' + '.join(old) or 'left out'}, not {' + '.join(new)}. Leave the option out to keep "
-                        f"that. To change it, {remedy}."
-                    )
-        if report.records:
-            sources[name] = SourceSettings(asked, report.found)
-    return sources
+        source = report.source
+        if source.name in held and source.is_named and not (source.upserts or options.overwrite):
+            refuse_another_layout(source.label, held[source.name], report.settings)
+    return held | {report.source.name: report.settings for report in reports}
 
 
-def _is_whole(report: SourceReport, options: AddOptions) -> bool:
-    """Whether a document that the run lacks has really gone from its source."""
-    is_a_delivery = report.source.upserts or report.source.name == STANDARD_INPUT
-    return not report.bad_rows and (options.sync or not is_a_delivery)
+def _whole_sources(reports: list[SourceReport], options: AddOptions) -> list[str]:
+    """The sources from which a document that the run lacks has really gone."""
+    incomplete = {report.source.name for report in reports if report.bad_rows}
+    sources = (report.source for report in reports)
+    return [s.name for s in sources if s.is_named and s.name not in incomplete and (options.sync or not s.upserts)]
 
 
 def _refuse_overwriting(table: pa.Table, rows: Rows, known: Rows, clashes: Mask, snapshot: Snapshot) -> None:
@@ -115,8 +106,8 @@ def _refuse_overwriting(table: pa.Table, rows: Rows, known: Rows, clashes: Mask,
     raise InputError(
         f"This run would overwrite {clashes.sum():,} of the documents that came from another source: id "
         f"{table['id'][row].as_py()!r} at {table['place'][row]} belongs to {owner}. If this is a newer export of "
-        f"the same data, {same_data}. To replace them in any case, add --overwrite. To keep both, add a field "
-        "that tells them apart: --set origin=NAME --id origin --id FIELD."
+        f"the same data, {same_data}. To replace them in any case, add --overwrite. To keep both, run it "
+        f"{_TO_KEEP_BOTH}."
     )
 
 

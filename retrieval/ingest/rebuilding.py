@@ -1,5 +1,6 @@
 """Builds an index again from its own records. Readers see the old one until the new one is complete."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -19,32 +20,34 @@ from retr.layout import Layout, lookup, store_text_fields
 from retr.models.source import keep_copies, remove_other_copies
 from retr.settings import Choices, Settings, choose
 
+log = logging.getLogger(__name__)
+
 
 def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: Progress) -> Summary:
     snapshot, models = writer.snapshot, writer.folder / MODELS_FOLDER
     snapshot.verify()
     total = int(snapshot.live.sum())
-    survey, sample, sampled, absent, without_text = Survey(), [], evenly_spaced(total), set(text), 0
-    for number, document in enumerate(_documents(snapshot, text)):
-        record = records.load_well_formed(document.record)
-        survey.add(record)
-        absent = {name for name in absent if lookup(record, name) is None}
+    texts = dict.fromkeys(_sources_with(snapshot, text), text)
+    survey, sample, sampled, without_text = Survey(), [], evenly_spaced(total), 0
+    for number, document in enumerate(_documents(snapshot, texts)):
+        survey.add(records.load_well_formed(document.record))
         without_text += not document.parts()[1]
         if number in sampled:
             sample.append(document.opening())
-    if absent and total:
-        raise InputError(f"No document has the field {min(absent)!r}. `retr info` lists the fields.")
 
     settings = choose(Settings.load(snapshot.manifest.settings), choices, sample, models)
-    if text:
-        sources = {name: replace(held, named=replace(held.named, text=text)) for name, held in settings.sources.items()}
-        settings = replace(settings, sources=sources)
+    sources = {
+        name: replace(held, named=replace(held.named, text=text), found=replace(held.found, text=text))
+        for name, held in settings.sources.items()
+        if name in texts
+    }
+    settings = replace(settings, sources=settings.sources | sources)
     keep_copies(settings.models, models)
     fields, segments, encoded = survey.extend(new_fields()), [], 0
     if total:
         builder = Builder(writer.folder, settings, progress)
         builder.known.use(writer.manifest.segments + writer.manifest.staged)
-        with closing(builder.batches(_documents(snapshot, text), total)) as batches:
+        with closing(builder.batches(_documents(snapshot, texts), total)) as batches:
             segments = [writer.stage(batch, fields) for batch, _ in batches]
         encoded = builder.encoded_passages
     writer.swap(segments, settings.dump(), fields)
@@ -53,8 +56,24 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     return Summary(updated=total, encoded_passages=encoded, without_text=without_text, misfits=dict(writer.misfits))
 
 
-def _documents(snapshot: Snapshot, text: tuple[str, ...]) -> Iterator[Document]:
-    named = store_text_fields(Layout(text=text).text_fields({}))
+def _sources_with(snapshot: Snapshot, text: tuple[str, ...]) -> set[str]:
+    """The sources to which new text fields apply. One that has none of them, or only the title, keeps its own."""
+    sources, absent, bodies = set(), set(text), Layout(text=text).text_fields({}).body
+    for document in _documents(snapshot, {}) if text else ():
+        record = records.load_well_formed(document.record)
+        present = {name for name in text if lookup(record, name) is not None}
+        absent -= present
+        if present.intersection(bodies):
+            sources.add(document.source)
+    if absent and snapshot.live.any():
+        raise InputError(f"No document has the field {min(absent)!r}. `retr info` lists the fields.")
+    for source in sorted(snapshot.documents_by_source().keys() - sources) if text else ():
+        log.warning("The documents from %s have no %s, and keep their own text.", source, " or ".join(bodies))
+    return sources
+
+
+def _documents(snapshot: Snapshot, texts: dict[str, tuple[str, ...]]) -> Iterator[Document]:
+    named = {source: store_text_fields(Layout(text=text).text_fields({})) for source, text in texts.items()}
     for table, span in zip(snapshot.documents.tables, snapshot.documents.spans(), strict=True):
         for document in from_rows(table, np.flatnonzero(snapshot.live[span]).tolist()):
-            yield replace(document, text_fields=named) if text else document
+            yield replace(document, text_fields=named.get(document.source, document.text_fields))

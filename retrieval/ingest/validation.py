@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -18,8 +19,10 @@ from retr.indexers.fields import Survey, describe
 from retr.indexers.records import Record
 from retr.ingest.document import Document, to_columns
 from retr.ingest.options import AddOptions
+from retr.ingest.remembering import layout_for, reading_for, to_remember
 from retr.layout import Layout, lookup, plain_name, read_id, store_text_fields
 from retr.limits import MAX_RECORD_BYTES
+from retr.readers.options import ReadOptions
 from retr.readers.rows import BadRow, Row, to_row
 from retr.readers.sources import Source
 from retr.settings import SourceSettings
@@ -32,7 +35,8 @@ log = logging.getLogger(__name__)
 @dataclass
 class SourceReport:
     source: Source
-    layout: Layout
+    reading: ReadOptions
+    layout: Layout = field(default_factory=Layout)
     records: int = 0
     without_text: int = 0
     has_text_field: bool = False
@@ -41,8 +45,8 @@ class SourceReport:
     text_fields: Counter[str] = field(default_factory=Counter)
 
     @property
-    def found(self) -> Layout:
-        return Layout(tuple(self.id_fields), tuple(self.text_fields))
+    def settings(self) -> SourceSettings:
+        return to_remember(self.layout, Layout(tuple(self.id_fields), tuple(self.text_fields)), self.reading)
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,8 @@ class Validated:
     reports: list[SourceReport]
 
 
-def validate(sources: list[Source], stored: dict[str, SourceSettings], options: AddOptions) -> Validated:
-    validator = _Validator(stored, options)
+def validate(sources: list[Source], stored: dict[str, SourceSettings], options: AddOptions, index: Path) -> Validated:
+    validator = _Validator(stored, options, index)
     documents = (document for source in sources for document in validator.read(source))
     try:
         with tempfile.TemporaryFile() as file:
@@ -85,7 +89,8 @@ def _to_batch(rows: list[tuple[str, Document]]) -> pa.RecordBatch:
 
 
 class _Validator:
-    def __init__(self, stored: dict[str, SourceSettings], options: AddOptions) -> None:
+    def __init__(self, stored: dict[str, SourceSettings], options: AddOptions, index: Path) -> None:
+        self.index = index
         self.stored = stored
         self.options = options
         self.survey = Survey()
@@ -98,12 +103,12 @@ class _Validator:
         self._extra = extra.record
 
     def read(self, source: Source) -> Iterator[tuple[str, Document]]:
-        report = SourceReport(source, self._layout(source.name, {}))
+        report = SourceReport(source, reading_for(source, self.stored, self.options, self.index))
         self.reports.append(report)
-        for row in source.rows:
+        for row in source.read(report.reading):
             if isinstance(row, Row):
                 if not report.records:
-                    report.layout = self._layout(source.name, row.record)
+                    report.layout = layout_for(source, row.record, self.stored, self.options.layout)
                 try:
                     yield row.place, self._document(row.record, report)
                 except InputError as error:
@@ -117,18 +122,6 @@ class _Validator:
             if not self._count % 500:
                 self.options.progress("Reading", self._count, None)
         self._check(report)
-
-    def _layout(self, source: str, first: Record) -> Layout:
-        """What is asked for, else what the source had, else what fits from another source."""
-        known = [self.stored[source].named] if source in self.stored else []
-        if not known:
-            others = (settings.named for settings in reversed(self.stored.values()))
-            known = [Layout(_if_present(other.id, first), _if_present(other.text, first)) for other in others]
-        layouts = [self.options.layout, *known]
-        return Layout(
-            next((layout.id for layout in layouts if layout.id), ()),
-            next((layout.text for layout in layouts if layout.text), ()),
-        )
 
     def _document(self, given: Record, report: SourceReport) -> Document:
         record = given | self._extra if self._extra else given
@@ -167,18 +160,17 @@ class _Validator:
             if name not in report.text_fields:
                 raise InputError(f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}.")
         if not report.has_text_field:  # As when an export's column is renamed, which must not blank the documents.
+            also = " and add --overwrite" * (report.source.name in self.stored and not report.source.upserts)
             candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
-            raise InputError(f"Cannot tell which field of {label} has the text. Name it with --text: {candidates}.")
+            raise InputError(
+                f"Cannot tell which field of {label} has the text. Name it with --text{also}: {candidates}."
+            )
         log.info(
             "%s: id from %s; text from %s.",
             label,
             " + ".join(report.id_fields) or "each record's contents",
             " + ".join(report.text_fields) or "no field",
         )
-
-
-def _if_present(names: tuple[str, ...], record: Record) -> tuple[str, ...]:
-    return names if all(lookup(record, name) is not None for name in names) else ()
 
 
 def _nearest_field(names: tuple[str, ...], record: Record) -> str:

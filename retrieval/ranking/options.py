@@ -37,7 +37,7 @@ class SearchOptions:
             raise UsageError(f"min_relevance is {self.min_relevance}, and must be from 0 to 1.")
         if self.min_relevance is not None and not self.rerank:
             raise UsageError("Relevance comes from the re-ranker, so min_relevance needs re-ranking on.")
-        if self.params and self.where is None:
+        if self.params is not None and len(self.params) and self.where is None:
             raise UsageError("params fill the placeholders of `where`, and there is no `where`.")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 Converter = Callable[[str], Any]
 
 _WHOLE = re.compile(r"-?\d+", re.ASCII)
-_CODE = re.compile(r"0\d+|-?\d{16,}|\+\d{7,}", re.ASCII)  # Would lose digits or meaning as a number.
+_CODE = re.compile(r"0\d+|-?\d{16,}|\+\d{7,}|\d{3}( \d{3}){2,}", re.ASCII)  # Would lose digits or meaning as a number.
 _NUMBERS = {
     decimal: re.compile(
         rf"[-+]?(0|[1-9]\d*|[1-9]\d{{0,2}}([{grouping} ']\d{{3}})+|(?=[{decimal}]))"
@@ -21,6 +21,9 @@ _NUMBERS = {
     for decimal, grouping in ((".", ","), (",", "."))
 }
 _NUMBER_KINDS = ("whole", ".", ",", "either .", "either ,")  # By the decimal mark that a cell shows.
+_DATE_KINDS = ("date", "dmy", "mdy", "either order")
+_SHORT_DECIMAL = re.compile(r"\d\d?\.[1-9]0?")
+_SHORT_YEAR = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d\d\b")
 _CURRENCY = re.compile("[$€£¥₩₹]")
 _BESIDE_A_NUMBER = re.compile(rf"^(-?){_CURRENCY.pattern} ?(?=[-\d.,])|(?<=\d) ?{_CURRENCY.pattern}$")
 _TO_ASCII = str.maketrans("０１２３４５６７８９．，－−\xa0\u202f’", "0123456789.,--  '")
@@ -41,6 +44,7 @@ class Column:
     kinds: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     currencies: set[str] = field(default_factory=set)
+    short_decimals: set[str] = field(default_factory=set)
 
     def add(self, cell: str, place: str) -> None:
         if cell:
@@ -48,8 +52,20 @@ class Column:
             self.kinds[kind] += 1
             if kind in _NUMBER_KINDS and not cell.isdigit():
                 self.currencies.update(_CURRENCY.findall(cell))
+            if kind == "." and _SHORT_DECIMAL.fullmatch(cell):
+                self.short_decimals.add(cell)
             if kind not in self.examples:
                 self.examples[kind] = f"{cell} at {place}"
+            if kind in _DATE_KINDS and _SHORT_YEAR.match(cell):
+                self.examples.setdefault("short year", f"{cell} at {place}")
+
+    @property
+    def is_numeric(self) -> bool:
+        # Numbered sections: 1.10 beside both 1.1 and 1.9. Prices that are typed unevenly rarely have all three.
+        are_labels = any(
+            {f"{cell}0", f"{cell[:-1]}9"} <= self.short_decimals for cell in self.short_decimals if cell[-1] == "1"
+        )
+        return self.is_mostly(*_NUMBER_KINDS) and not (self.count("code") or len(self.currencies) > 1 or are_labels)
 
     def count(self, *kinds: str) -> int:
         return sum(self.kinds[kind] for kind in kinds)
@@ -60,8 +76,8 @@ class Column:
 
 def converters(columns: list[Column], decimal: str | None, date_order: str | None) -> list[Converter]:
     """`decimal` is the mark that the kind of file implies, if any. Evidence in the cells comes before it."""
-    numeric = [c for c in columns if c.is_mostly(*_NUMBER_KINDS) and not c.count("code") and len(c.currencies) < 2]
-    dated = [c for c in columns if c.is_mostly("date", "dmy", "mdy", "either order")]
+    numeric = [column for column in columns if column.is_numeric]
+    dated = [column for column in columns if column.is_mostly(*_DATE_KINDS)]
     chosen = {column.name: _number_converter(column, numeric, decimal) for column in numeric}
     chosen |= {column.name: _date_converter(column, dated, date_order) for column in dated}
     chosen |= {column.name: _to_boolean for column in columns if column.is_mostly("boolean")}
@@ -114,6 +130,13 @@ def _date_converter(column: Column, dated: list[Column], asked: str | None) -> C
             _example(column, "either order"),
         )
         return str
+    if "short year" in column.examples:
+        log.warning(
+            "Column %s is read as dates within 50 years of today, since %s has no century. If that is wrong, give "
+            "--keep-text with its name.",
+            column.name,
+            column.examples["short year"],
+        )
     return lru_cache(4096)(partial(_to_date, order))
 
 

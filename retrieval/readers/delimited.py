@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, TextIO
 
 from retr.limits import MAX_RECORD_BYTES
-from retr.readers.grids import Line, find_header, known_names, read_grid
+from retr.readers.grids import Grid, Line, find_header, known_names, read_grid
 from retr.readers.options import ReadOptions
 from retr.readers.rows import BadRow, Row
 from retr.readers.streams import lines_of
@@ -37,7 +37,18 @@ def read_delimited(text: TextIO, label: str, options: ReadOptions, usual: str) -
     dialects: list[dict[str, Any]] = [{}, {"quoting": csv.QUOTE_NONE} if delimiter == "\t" else {"escapechar": "\\"}]
     grids = [partial(_lines, text, label, delimiter, **dialect) for dialect in dialects]
     grid = next((grid for grid in grids if not any(isinstance(line, BadRow) for line in grid())), grids[0])
+    if delimiter == "\t" and _is_one_row_a_line(grids[1]) and len(_widths(grid)) < len(_widths(grids[1])):
+        grid = grids[1]  # Two stray quotes would join the rows between them.
     return read_grid(grid, options, decimal=None if delimiter == ";" else ".")
+
+
+def _widths(grid: Grid) -> list[int]:
+    return [len(line[1]) for line in grid() if not isinstance(line, BadRow) and line[1]]
+
+
+def _is_one_row_a_line(unquoted: Grid) -> bool:
+    widths = set(_widths(unquoted))
+    return len(widths) == 1 and widths != {1}
 
 
 def _fitness(text: TextIO, label: str, options: ReadOptions, delimiter: str) -> tuple[int, float]:
@@ -60,6 +71,7 @@ def _lines(text: TextIO, label: str, delimiter: str, **dialect: Any) -> Iterator
 
     # Strict, because otherwise a missing quote silently joins the rows after it into one cell.
     reader = csv.reader(remembered(), delimiter=delimiter, strict=True, skipinitialspace=True, **dialect)
+    width = 0
     while True:
         first = reader.line_num + 1
         consumed.clear()
@@ -71,5 +83,8 @@ def _lines(text: TextIO, label: str, delimiter: str, **dialect: Any) -> Iterator
             lines = f"line {first}" if reader.line_num == first else f"lines {first} to {reader.line_num}"
             yield BadRow(f"{label}, {lines}", f"a quote is missing or out of place ({error})", "".join(consumed))
         else:
-            if first > 1 or not _EXCEL_HINT.fullmatch(consumed[0]):
+            if len(cells) < width and any(cells) and not consumed[-1].endswith("\n"):
+                yield BadRow(f"{label}, line {first}", "the file is cut off in the middle of this row", consumed[-1])
+            elif first > 1 or not _EXCEL_HINT.fullmatch(consumed[0]):
                 yield f"{label}, line {first}", list(map(_unguard, cells))
+            width = len(cells)

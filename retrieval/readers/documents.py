@@ -1,26 +1,34 @@
 """A file of prose as one record."""
 
+import re
 import threading
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
 from retr.layout import SECTIONS_FIELD, plain_name
 from retr.limits import MAX_RECORD_BYTES
+from retr.readers.options import ReadOptions
 from retr.readers.outline import Outline
-from retr.readers.streams import as_text, parsing, refuse_zip_bomb, whole_text
+from retr.readers.streams import as_text, head_of, parsing, refuse_zip_bomb, whole_text
 
+_DECLARED_ENCODING = re.compile(
+    rb"""charset=["']?(windows-125[0-8]|iso-8859-(?:[2-9]|1[3-6])|koi8-[ru]|euc-jp)\b""", re.I
+)
 _PDFIUM = threading.Lock()  # It is not thread-safe, even across documents.
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_BREAKS = {f"{_WORD}tab": "\t", f"{_WORD}br": "\n", f"{_WORD}cr": "\n", f"{_WORD}noBreakHyphen": "-"}
 _OLDER_COPY = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
 
 
-def read_document(file: IO[bytes], kind: str, label: str, path: str, encoding: str | None) -> dict[str, Any]:
+def read_document(file: IO[bytes], kind: str, label: str, path: str, options: ReadOptions) -> dict[str, Any]:
     if kind in ("pdf", "docx"):
         with parsing(label, "PDF" if kind == "pdf" else "a Word document"):
             outline = _read_pdf(file) if kind == "pdf" else _read_word(file, label)
     else:
-        outline = _read_text(whole_text(as_text(file, label, encoding), label, MAX_RECORD_BYTES), kind)
+        if kind == "html" and (declared_encoding := _DECLARED_ENCODING.search(head_of(file, 2048))):
+            options = replace(options, legacy_encoding=declared_encoding[1].decode().lower())
+        outline = _read_text(whole_text(as_text(file, label, options), label, MAX_RECORD_BYTES), kind)
     fields, text = dict(outline.fields), outline.text
     declared = next((fields.pop(name) for name in list(fields) if plain_name(name) == "title"), None)
     # The file's name is no text of its own: a scan with only that must be reported as having none.

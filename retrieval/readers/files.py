@@ -25,13 +25,13 @@ def read_file(path: Path | None, label: str, name: str, options: ReadOptions) ->
         if head_of(file, 4) == _OLD_OFFICE:
             raise InputError(f"{label} is in an old Office format, or has a password. Save it as plain xlsx or docx.")
         if kind in DOCUMENT_FORMATS:
-            yield to_row(label, read_document(file, kind, label, name, options.encoding))
+            yield to_row(label, read_document(file, kind, label, name, options))
         elif kind == "parquet":
             yield from numbered(read_parquet(file, label), f"{label}, row")
         elif kind == "xlsx":
             yield from read_workbook(file, label, options)
         else:
-            text = as_text(file, label, options.encoding)
+            text = as_text(file, label, options)
             if kind == "lines":
                 lines = enumerate(lines_of(text, label), 1)
                 yield from (Row(f"{label}, line {n}", {"text": line.strip()}) for n, line in lines if line.strip())

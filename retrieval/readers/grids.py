@@ -31,7 +31,12 @@ def find_header(grid: Grid, options: ReadOptions) -> tuple[list[Line], list[str]
     width = max(widths, key=lambda width: (widths[width], width))
     top = [cells for _, cells in lines[:_LINES_ABOVE_HEADER]]
     known = [known_names(cells, options) for cells in top]
-    position = next((number for number, cells in enumerate(top) if len(cells) >= width or known[number] > 1), 0)
+
+    def could_be_header(number: int) -> bool:
+        cells = len(top[number])
+        return cells >= width or known[number] > 1 or (known[number] == 1 and cells >= max(2, width - 1))
+
+    position = next(filter(could_be_header, range(len(top))), 0)
     if not known[position]:  # A title can be as wide as a narrow table.
         below = range(position, min(position + 5, len(top)))
         position = next((number for number in below if known[number] >= min(2, len(top[number]))), position)
@@ -64,7 +69,8 @@ def read_grid(grid: Grid, options: ReadOptions, decimal: str | None) -> Iterator
                 else:
                     yield place, cells + [""] * (len(header) - len(cells))
 
-    columns = [Column(name, _is_verbatim(name, options) or plain_name(name) == "version") for name in names]
+    kept = ["version", *map(plain_name, options.keep_text)]
+    columns = [Column(name, _is_verbatim(name, options) or plain_name(name) in kept) for name in names]
     for line in body():
         if not isinstance(line, BadRow):
             for column, cell in zip(columns, line[1], strict=True):

@@ -76,10 +76,11 @@ def _read_whole(text: str, label: str, named: tuple[str, ...]) -> Iterator[Row |
 
 def _is_record(value: Any, named: tuple[str, ...]) -> bool:
     """A wrapper may well have a name or a description, but not an id beside them, or a text."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or all(isinstance(item, dict) for item in value.values()):
         return False
     has_body = any(isinstance(lookup(value, name), str) for name in ("text", "content", "body", *named))
-    return has_body or (bool(Layout().id_fields(value)) and _has_text(value) and not set(_WRAPPER_NAMES) & set(value))
+    has_own_id = bool(Layout().id_fields(value)) and not set(_WRAPPER_NAMES) & set(value)
+    return has_body or (has_own_id and bool(Layout().text_fields(value).body))
 
 
 def _records_in(value: Any, label: str) -> Iterator[tuple[str, Any]]:
@@ -92,6 +93,9 @@ def _records_in(value: Any, label: str) -> Iterator[tuple[str, Any]]:
     are_objects = all(isinstance(item, dict) for item in inner)
     if are_objects and len(inner) == 1 and inner[0] and all(isinstance(item, dict) for item in inner[0].values()):
         yield from _records_in(inner[0], label)
+    elif are_objects and Layout().text_fields(value).body and all(map(str.isdecimal, inner[0])):
+        by_row = [{name: column.get(row) for name, column in value.items()} for row in inner[0]]  # As pandas writes.
+        yield from _records_in(by_row, label)
     elif are_objects and (any(map(_has_text, inner)) or len({path[-1] for path in arrays}) < max(len(arrays), 1)):
         yield from _keyed(value)
     elif arrays:

@@ -1,6 +1,7 @@
 """What the user says about files that cannot be told from the files themselves."""
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,8 @@ class ReadOptions:
     encoding: str | None = None
     date_order: str | None = None
     sheet: str | None = None
+    keep_text: Sequence[str] = ()
+    legacy_encoding: str | None = None  # What to expect of a file that is not Unicode.
     verbatim: tuple[str, ...] = ()  # Columns that are ids or text, whatever their cells look like.
     base: Path | None = None  # A document named on its own has its path from here as its id.
 

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import chain, takewhile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -30,57 +32,71 @@ log = logging.getLogger(__name__)
 class Source:
     name: str  # Stored with its documents.
     label: str  # As the user wrote it.
-    rows: Iterable[Row | BadRow]
+    read: Callable[[ReadOptions], Iterable[Row | BadRow]]
     upserts: bool = False
 
+    @property
+    def is_named(self) -> bool:
+        """Whether two runs under its name can be taken for the same data."""
+        return self.name not in (PYTHON, STANDARD_INPUT)
 
-def open_sources(data: Data, options: ReadOptions) -> list[Source]:
+
+def open_sources(data: Data, sheet: str | None = None) -> list[Source]:
     """`data` is one or more paths, one or more records, or a table. A missing path is an error at once."""
-    if type(data).__name__.endswith("DatasetDict"):
-        raise InputError(f"Give one split of the data set, such as data[{next(iter(data))!r}].")  # type: ignore[arg-type]
+    if isinstance(data, Mapping) and type(data).__name__.endswith("DatasetDict"):
+        raise InputError(f"Give one split of the data set, such as data[{next(iter(data))!r}].")
     values = [data] if isinstance(data, str | os.PathLike | Mapping) else read_frame(data) or data
     if not isinstance(values, Iterable):
         raise InputError(f"Cannot read records from {type(data).__name__}. Give paths, dictionaries or a table.")
     items = iter(values)
-    first = [next(items, None)]
-    if isinstance(first[0], str | os.PathLike):
-        sources = [_open_path(path, options) for path in chain(first, items)]
-        return list({source.name: source for source in sources}.values())
-    records = items if first[0] is None else chain(first, items)
-    return [Source(PYTHON, "the records", numbered(records, "record"), upserts=True)]
+    first = list(islice(items, 1))
+    if not (first and isinstance(first[0], str | os.PathLike)):
+        return [Source(PYTHON, "the records", lambda _: numbered(chain(first, items), "record"), upserts=True)]
+    sources = {source.name: source for source in map(_open_path, chain(first, items))}.values()
+    return [replace(s, name=f"{s.name}#{sheet}") if sheet and s.is_named else s for s in sources]
 
 
 def read_records(data: Data, options: ReadOptions) -> Iterator[Row]:
     """The rows of every source. The first bad one is an error."""
-    for source in open_sources(data, options):
-        for row in source.rows:
+    for source in open_sources(data):
+        for row in source.read(options):
             if isinstance(row, BadRow):
                 raise row.error()
             yield row
 
 
-def _open_path(given: Any, options: ReadOptions) -> Source:
+def _open_path(given: Any) -> Source:
     if not isinstance(given, str | os.PathLike):
         raise InputError("Give either paths or records, not both at once.")
     label = os.fspath(given)
     if label == "-":
-        return Source(STANDARD_INPUT, "standard input", read_file(None, "standard input", STANDARD_INPUT, options))
+        return Source(STANDARD_INPUT, "standard input", partial(read_file, None, "standard input", STANDARD_INPUT))
     if label.startswith(HUB_SCHEME):
-        return Source(label, label, numbered(read_hub(label), f"{label}, row"))
-    path = Path(os.path.expanduser(label))  # noqa: PTH111  Path's own raises on text that starts with a tilde.
-    if label and os.path.isdir(path):  # noqa: PTH112  And on text too long to be a name.
-        return Source(str(path.resolve()), label, _read_folder(path, None, options))
-    if label and os.path.exists(path):  # noqa: PTH110
-        full, base = path.resolve(), options.base or Path.cwd()
-        name = (full.relative_to(base) if full.is_relative_to(base) else full).as_posix()
-        is_pipe = not path.is_file()  # Such as /dev/fd/63, whose name says nothing of its data.
-        return Source(STANDARD_INPUT if is_pipe else str(full), label, read_file(path, label, name, options))
+        return Source(label, label, lambda _: numbered(read_hub(label), f"{label}, row"))
+    with suppress(OSError, RuntimeError, ValueError):  # Text given in place of a path may be no valid name.
+        if label and (source := _find(Path(label).expanduser(), label)):
+            return source
+    hint = ' To index text itself, give a record: {"text": "..."}.' if " " in label and "." not in label[:-1] else ""
+    raise InputError(f"There is no file or folder {'that matches ' * ('*' in label)}{label[:200]!r}.{hint}")
+
+
+def _find(path: Path, label: str) -> Source | None:
+    if path.is_dir():
+        return Source(str(path.resolve()), label, partial(_read_folder, path, None))
+    if path.exists():
+        # A pipe such as /dev/fd/63 has a name that says nothing of its data.
+        return Source(str(path.resolve()) if path.is_file() else STANDARD_INPUT, label, partial(_read_one, path, label))
     fixed = list(takewhile(lambda part: not _WILDCARD.search(part), path.parts))
     root, pattern = Path(*fixed), "/".join(path.parts[len(fixed) :])
-    if pattern and root.is_dir() and " " not in pattern.replace("\\ ", ""):
-        return Source(str(root.resolve() / pattern), label, _read_folder(root, pattern, options))
-    hint = ' To index text itself, give a record: {"text": "..."}.' if " " in label and "." not in label[:-1] else ""
-    raise InputError(f"There is no file or folder {label[:200]!r}.{hint}")
+    pattern += "/*" * pattern.endswith("**")
+    if pattern and any(root.glob(pattern)):
+        return Source(str(root.resolve() / pattern), label, partial(_read_folder, root, pattern))
+    return None
+
+
+def _read_one(path: Path, label: str, options: ReadOptions) -> Iterator[Row | BadRow]:
+    full, base = path.resolve(), options.base or Path.cwd()
+    return read_file(path, label, (full.relative_to(base) if full.is_relative_to(base) else full).as_posix(), options)
 
 
 def _read_folder(given: Path, pattern: str | None, options: ReadOptions) -> Iterator[Row | BadRow]:
@@ -88,9 +104,7 @@ def _read_folder(given: Path, pattern: str | None, options: ReadOptions) -> Iter
     from retr.readers.folders import walk
 
     root = given.resolve()
-    matched = set(root.glob(pattern + "/*" * pattern.endswith("**"))) if pattern else None
-    if pattern and not matched:
-        raise InputError(f"No file matches {given / pattern}.")
+    matched = set(root.glob(pattern)) if pattern else None
     left_out: Counter[str] = Counter()
     for path in walk(root, pattern.count("/") + 1 if pattern and "**" not in pattern else None):
         if isinstance(path, OSError):

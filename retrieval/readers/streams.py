@@ -3,6 +3,7 @@
 import gzip
 import io
 import logging
+import re
 import shutil
 import sys
 import tempfile
@@ -15,12 +16,12 @@ from typing import IO, TextIO
 
 from retr.errors import InputError
 from retr.limits import FREELY_UNPACKED_BYTES, MAX_COMPRESSION_RATIO, MAX_RECORD_BYTES
+from retr.readers.options import ReadOptions
 
 _EXAMINED_BYTES = 8 << 20
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1251", "gb18030", "big5", "cp949", "cp932"),
-)
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LEGACY = ("cp1252", "cp1251", "gb18030", "big5", "cp949", "cp932")
+_BAD_BYTE = re.compile("[\udc80-\udcff]")
 
 log = logging.getLogger(__name__)
 
@@ -72,17 +73,16 @@ def size_of(file: IO[bytes]) -> int:
     return size
 
 
-def as_text(file: IO[bytes], label: str, encoding: str | None) -> TextIO:
-    if encoding is None:
+def as_text(file: IO[bytes], label: str, options: ReadOptions) -> TextIO:
+    if not (encoding := options.encoding):
         import chardet
 
-        sample = _telling_part(file)
-        encoding = (
-            chardet.detect(sample, max_bytes=_EXAMINED_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
-        )
+        candidates = (*_UNICODE, *([options.legacy_encoding] if options.legacy_encoding else _LEGACY))
+        found = chardet.detect(_telling_part(file), max_bytes=_EXAMINED_BYTES, include_encodings=candidates)
+        encoding = found["encoding"] or "utf-8"
         if not encoding.lower().startswith("utf"):
             log.info("%s: read as %s. If that is wrong, give --encoding.", label, encoding)
-    return io.TextIOWrapper(file, encoding)
+    return io.TextIOWrapper(file, encoding, "surrogateescape")  # Marks bad bytes, so that their line can be named.
 
 
 def _telling_part(file: IO[bytes]) -> bytes:
@@ -101,14 +101,23 @@ def lines_of(text: TextIO, label: str) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_BYTES + 1), ""), 1):
         if len(line) > MAX_RECORD_BYTES:
             raise InputError(f"{label}, line {number}: it is longer than the limit of {MAX_RECORD_BYTES >> 20} MB.")
-        yield line.removeprefix("\ufeff")
+        yield _checked(line, text, label, number)
 
 
 def whole_text(text: TextIO, label: str, limit: int) -> str:
     if size_of(text.buffer) > limit:
         raise InputError(f"{label} is larger than the limit of {limit >> 20:,} MB for its format. Split it up.")
     text.seek(0)
-    return text.read().removeprefix("\ufeff")
+    return _checked(text.read(), text, label, 1)
+
+
+def _checked(lines: str, text: TextIO, label: str, first: int) -> str:
+    if not lines.isascii() and (bad := _BAD_BYTE.search(lines)):
+        number = first + lines.count("\n", 0, bad.start())
+        raise InputError(
+            f"{label}, line {number}: it is not valid {text.encoding}. Mend it, or give another --encoding."
+        )
+    return lines.removeprefix("\ufeff")
 
 
 def refuse_bomb(label: str, packed: int, unpacked: int) -> None:

@@ -15,25 +15,32 @@ _NAMED_METADATA = {"description", "author", "keywords"}
 
 
 def read_html(source: str) -> Outline:
-    parser = _Parser()
-    parser.feed(source)
-    parser.close()
-    parser.end_block()
+    parser = _Parser(_UNSEEN)
+    parser.read(source)
+    if parser.unseen:  # A menu that is never closed would hide the rest of the page.
+        parser = _Parser(_UNSEEN.difference(parser.unseen))
+        parser.read(source)
     return parser.outline
 
 
 class _Parser(HTMLParser):
-    def __init__(self) -> None:
+    def __init__(self, hidden: set[str]) -> None:
         super().__init__()
         self.outline = Outline()
         self._pieces: list[str] = []
         self._within = ""  # A title, heading or preformatted block that is open.
-        self._unseen: list[str] = []
+        self._hidden = hidden
+        self.unseen: list[str] = []
+
+    def read(self, source: str) -> None:
+        self.feed(source)
+        self.close()
+        self.end_block()
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSEEN:
-            self._unseen.append(tag)
-        elif self._unseen:
+        if tag in self._hidden:
+            self.unseen.append(tag)
+        elif self.unseen:
             return
         elif tag == "meta":
             attributes = dict(attrs)
@@ -46,13 +53,13 @@ class _Parser(HTMLParser):
             self._within = tag
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._unseen:
-            del self._unseen[len(self._unseen) - 1 - self._unseen[::-1].index(tag) :]
-        elif not self._unseen and _BLOCK.fullmatch(tag):
+        if tag in self.unseen:
+            del self.unseen[len(self.unseen) - 1 - self.unseen[::-1].index(tag) :]
+        elif not self.unseen and _BLOCK.fullmatch(tag):
             self.end_block()
 
     def handle_data(self, data: str) -> None:
-        if not self._unseen and (self._pieces or data.strip()):
+        if not self.unseen and (self._pieces or data.strip()):
             self._pieces.append(data if self._within == "pre" else re.sub(r"\s+", " ", data))
 
     def end_block(self) -> None:

@@ -71,7 +71,11 @@ class Chunker:
 
     def _cut(self, body: str, start: int, room: int) -> int:
         window = body[start : start + room * _CHARACTERS_PER_TOKEN]
-        starts = self._token_starts(window)
+        is_dense = len(window.encode()) > 2 * len(window)  # Chinese has a token for every character or two.
+        if is_dense and len(starts := self._token_starts(window[: 2 * room])) > room:
+            window = window[: 2 * room]
+        else:
+            starts = self._token_starts(window)
         is_last = start + len(window) == len(body)
         if is_last and len(starts) <= room:
             return len(body)

@@ -79,7 +79,7 @@ class Analyser:
         return list(self._terms(query, self._stop_words, is_query=True)) or list(self._terms(query, is_query=True))
 
     def _keys(self, chunk: str) -> tuple[int, ...]:
-        return tuple(_key(term) for term in self._terms(chunk))
+        return tuple(map(_key, self._terms(chunk)))
 
     def _terms(self, text: str, skipped: frozenset[str] = frozenset(), *, is_query: bool = False) -> Iterator[str]:
         for token in _TOKEN.finditer(_normalised(text)):

@@ -1,5 +1,6 @@
 """Queries and relevance judgments."""
 
+import csv
 import os
 import re
 from collections import defaultdict
@@ -47,26 +48,33 @@ def read_judgments(path: str | os.PathLike[str], encoding: str | None = None) ->
     for place, cells in _judgment_rows(path, encoding):
         try:
             query, document, grade = cells
-            judgments[_id(query)][_id(document)] = int(float(str(grade)))
-        except (ValueError, OverflowError, InputError):
-            raise InputError(f"{place}: expected a query id, a document id and a score.") from None
+            judgments[_id(query)][_id(document)] = int(re.sub(r"\.0*$", "", str(grade)))
+        except (ValueError, InputError):
+            raise InputError(f"{place}: expected a query id, a document id and a whole-number score.") from None
     if not judgments:
         raise InputError(f"There are no judgments in {path}.")
     return dict(judgments)
 
 
 def _judgment_rows(path: str | os.PathLike[str], encoding: str | None) -> Iterator[tuple[str, Sequence[Any]]]:
-    if format_of(Path(path)) in (None, "txt", "tsv"):
+    if format_of(Path(path)) in (None, "txt", "tsv", "csv"):
         rows = list(read_records(path, ReadOptions("lines", encoding)))
-        if rows and re.fullmatch(r"(\S+\s+){2,3}-?\d+", rows[0].record["text"]):  # No header.
+        first = re.fullmatch(r"(?:\S.*?([\s,;]))-?\d+(\.\d+)?", rows[0].record["text"]) if rows else None
+        if first and 3 <= len(_split(first[0], first[1])) <= 4:  # No header.
             for row in rows:
-                cells = row.record["text"].split()
+                cells = _split(row.record["text"], first[1])
                 yield row.place, cells[:1] + cells[2:] if len(cells) == 4 else cells
             return
     for row in read_records(path, ReadOptions(encoding=encoding, verbatim=_QUERY_COLUMNS + _DOCUMENT_COLUMNS)):
         columns = (_QUERY_COLUMNS, _DOCUMENT_COLUMNS, _GRADE_COLUMNS)
         found = [[value for name in names if (value := lookup(row.record, name)) is not None] for names in columns]
         yield row.place, [values[0] for values in found] if all(found) else list(row.record.values())
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return (
+        line.split() if delimiter == " " else [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+    )
 
 
 def _id(value: Any) -> str:

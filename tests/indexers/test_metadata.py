@@ -59,6 +59,8 @@ def test_filters(filled, where, params, expected):
         ("year >", "syntax error"),
         ("year > ?", "parameter"),
         (" ", "empty"),
+        ({"year": 2020}, "SQL text"),
+        ("text < 10", "TRY_CAST"),
         ("true) OR (true", "syntax error"),
         ("true; SELECT 1", "syntax error"),
         ("true UNION SELECT 1", "syntax error"),
@@ -72,6 +74,11 @@ def test_filters(filled, where, params, expected):
 def test_a_bad_filter_is_explained(filled, where, message):
     with pytest.raises(retr.QueryError, match=message):
         filled.search("river", where=where)
+
+
+def test_a_list_in_a_text_field_is_counted_and_a_map_has_text_keys(filled):
+    assert filled.add({"id": "e", "text": "river", "Year": ["x"], "year": 1}).misfits == {"Year": 1}
+    assert filled.sql('SELECT histogram("on") AS h FROM documents') == [{"h": {"2024-03-01": 1, "2025-01-31": 1}}]
 
 
 def test_sql_reads_only_live_documents(filled):

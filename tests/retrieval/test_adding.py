@@ -76,9 +76,26 @@ def test_named_fields_are_remembered_and_a_conflict_names_reindex(index, tmp_pat
     path = write_jsonl(tmp_path / "a.jsonl", [{"sku": "x", "blurb": "river", "notes": "stone"}])
     index.add(path, id="sku", text="blurb")
     assert counts(index.add(path)) == (0, 0, 1, 0)
-    assert counts(index.add({"sku": "x", "blurb": "bread"})) == (0, 1, 0, 1)
     with pytest.raises(retr.SettingsError, match="reindex --text"):
-        index.add({"sku": "y", "notes": "horse"}, text="notes")
+        index.add(path, text="notes")
+    assert counts(index.add({"sku": "x", "blurb": "bread"})) == (0, 1, 0, 1)
+
+
+def test_another_sources_fields_never_replace_the_usual_ones(index, tmp_path):
+    index.add(write_jsonl(tmp_path / "a.jsonl", [{"customer": "acme", "title": "river"}]), id="customer", text="title")
+    index.add({"id": "t9", "customer": "acme", "title": "Ticket", "text": "stone"})
+    index.add({"id": "n", "notes": "bread"}, text="notes")
+    index.add({"id": "m", "text": "horse"})
+    assert sorted(ids(index.search("river stone bread horse", mode="keyword"))) == ["acme", "m", "n", "t9"]
+
+
+def test_reindex_leaves_the_text_of_a_source_that_lacks_the_new_field(index, tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"id": 1, "text": "river"}])
+    index.add(path)
+    index.add({"id": 2, "text": "stone", "notes": "bread"})
+    index.reindex(text="notes")
+    assert sorted(ids(index.search("river bread", mode="keyword"))) == ["1", "2"]
+    assert index.add(path).unchanged == 1
 
 
 def test_python_values_are_stored_as_json(index):

@@ -100,6 +100,12 @@ def test_front_matter_that_is_not_a_plain_table_stays_text(index, tmp_path, bloc
     assert block in index.get("a.md")["text"]
 
 
+def test_a_page_with_its_own_encoding_and_an_unclosed_menu(index, tmp_path):
+    (tmp_path / "a.html").write_text("<meta charset='windows-1250'><nav>Menu<p>Zażółć gęślą", "cp1250")
+    index.add(tmp_path / "a.html")
+    assert index.get("a.html")["text"].endswith("Zażółć gęślą")
+
+
 def test_hidden_ignored_and_linked_files_and_the_index_are_left_out(new_index, tmp_path):
     kept = ["a.md", "sub/keep.txt", "sub/x.md"]
     dropped = [".secret.md", ".cache/a.md", "build/a.md", "a.txt", "sub/b.txt", "private.md", "~$open.docx"]
@@ -144,7 +150,7 @@ def test_globs_and_single_files(new_index, tmp_path):
         index = new_index(f"index-{number}")
         index.add(folder / pattern)
         assert held(index) == expected
-    with pytest.raises(retr.InputError, match="No file matches"):
+    with pytest.raises(retr.InputError, match="no file or folder that matches"):
         index.add(folder / "*.pdf")
 
 

@@ -83,7 +83,7 @@ def test_a_little_text_is_enough_to_decode_even_far_into_a_file(saved, text, enc
 def test_a_named_encoding_wins_and_a_wrong_one_is_explained(saved):
     path = saved("a.csv", "text\nŁódź\n", "cp1250")
     assert read(path, encoding="cp1250") == [{"text": "Łódź"}]
-    with pytest.raises(retr.InputError, match="--encoding"):
+    with pytest.raises(retr.InputError, match=r"line 2: .*--encoding"):
         read(path, encoding="utf-8")
     with pytest.raises(retr.UsageError, match="no encoding"):
         read(path, encoding="klingon")
@@ -115,6 +115,7 @@ def test_tables_as_spreadsheets_save_them(saved, text):
 
 def test_tabs_with_and_without_quoting(saved):
     assert read(saved("a.tsv", 'id\ttext\n1\t"Hi," she said\n'))[0]["text"] == '"Hi," she said'
+    assert len(read(saved("a.tsv", 'id\ttext\n1\t"Hi he said\n2\tplain\n3\ta pipe of 5"\n'))) == 3
     assert read(saved("a.csv", 'id\ttext\n1\t"a,\tb"\n'))[0]["text"] == "a,\tb"
 
 
@@ -140,6 +141,13 @@ def test_what_is_ambiguous_is_said_and_not_guessed(saved, caplog):
     assert [read(path, date_order=order)[0]["sold"] for order in ("dmy", "mdy")] == ["2025-04-03", "2025-03-04"]
 
 
+def test_labels_that_look_like_numbers_stay_text_and_a_guessed_century_is_said(saved, caplog):
+    rows = "".join(f"x,1.{n},555 123 456,25/03/65\n" for n in (1, 9, 10))
+    last = read(saved("a.csv", f"text,section,phone,born\n{rows}"))[-1]
+    assert (last["section"], last["phone"]) == ("1.10", "555 123 456")
+    assert "25/03/65 at" in caplog.text
+
+
 def test_one_columns_commas_do_not_change_anothers_numbers(saved):
     [first, _] = read(saved("a.csv", 'text,sizes,weight,price\nx,"1,2",1.234,$5\ny,3,2.500,€5\n'))
     assert (first["weight"], first["price"]) == ("1.234", "$5")
@@ -156,6 +164,8 @@ def test_repeated_and_missing_column_names_lose_no_value(saved):
     [
         ("a.csv", 'id,text\n1,"open\n2,"closed"\n3,x\n', "lines 2 to 3: a quote is missing"),
         ("a.csv", "id,text\n1,one, two\n2,three, four\n", "line 2: it has 3 cells and the header has 2"),
+        ("a.csv", "id,text,year\n1,one,2020\n2,tw", "line 3: the file is cut off"),
+        ("a.csv", "sku,text\n1,one\n2,two,x\n3,three,y\n", "line 3: it has 3 cells"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b"', "line 3: not valid JSON"),
         ("a.json", '{"cats": [{"text": "a"}], "dogs": [{"text": "b"}]}', "several arrays of records: cats, dogs"),
         ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n' * 99)[:-9], "ended before"),
@@ -180,6 +190,8 @@ def test_a_bad_file_is_named_with_its_cause(saved, name, text, message):
         {"name": "Export", "description": "All of it", "items": RECORDS, "errors": [{"code": 1}]},
         {"response": {"products": RECORDS}, "meta": {"total": 2}},
         KEYED,
+        {"id": "e1", "name": "Catalogue", "products": RECORDS},
+        json.loads(pd.DataFrame(RECORDS).to_json()),
         {"data": KEYED},
     ],
 )

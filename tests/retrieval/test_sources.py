@@ -2,6 +2,7 @@
 
 import unicodedata
 
+import openpyxl
 import pytest
 
 import retr
@@ -69,7 +70,7 @@ def test_records_without_text_are_counted_and_kept(index):
 def test_an_export_whose_text_column_was_renamed_is_refused(index, tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"id": 1, "text": ""}])
     assert index.add(path).without_text == 1
-    with pytest.raises(retr.InputError, match="--text: blurb"):
+    with pytest.raises(retr.InputError, match="--text and add --overwrite: blurb"):
         index.add(write_jsonl(path, [{"id": 1, "blurb": "river"}]))
 
 
@@ -98,6 +99,65 @@ def test_sync_removes_only_from_the_named_source(index, tmp_path):
     assert index.add(ours).no_longer_in_source == 2
     assert index.add(ours, sync=True).removed == 2
     assert sorted(record["id"] for record in index.export()) == [0, 1, 2, 9, 10]
+
+
+def test_a_record_that_moves_between_sources_survives_syncing_both(index, tmp_path):
+    old = write_jsonl(tmp_path / "a.jsonl", records([1, 2]))
+    index.add(old)
+    summary = index.add(write_jsonl(tmp_path / "b.jsonl", records([2])), sync=True)
+    assert (summary.unchanged, summary.moved, summary.encoded_passages) == (1, 1, 0)
+    assert index.add(write_jsonl(old, records([1])), sync=True).removed == 0
+
+
+def test_one_skipped_record_protects_every_file_of_a_named_source(index, tmp_path):
+    paths = [write_jsonl(tmp_path / f"{n}.jsonl", records([n, n + 2])) for n in (1, 2)]
+    index.add(paths, source="shop")
+    paths[1].write_text('{"id": 2, "text": "river 2"}\n{"id": 4')
+    assert index.add(paths, source="shop", sync=True, skip_bad=True).removed == 0
+
+
+def test_each_sheet_is_a_source(index, tmp_path):
+    workbook = openpyxl.Workbook()
+    for word in ("river", "stone"):
+        sheet = workbook.create_sheet(word)
+        sheet.append(["id", "text"])
+        sheet.append([1, word])
+    workbook.save(tmp_path / "a.xlsx")
+    index.add(tmp_path / "a.xlsx", sheet="river")
+    with pytest.raises(retr.InputError, match="another source"):
+        index.add(tmp_path / "a.xlsx", sheet="stone")
+
+
+def test_a_file_is_read_again_as_it_was_read_before(index, tmp_path):
+    path, text = tmp_path / "a.csv", "id,text,sold,part\n1,Zażółć gęślą,03/04/2025,10.11.12\n"
+    path.write_text(text, "cp1250")
+    index.add(path, encoding="cp1250", date_order="mdy", keep_text="part")
+    assert index.get(1) == {"id": "1", "text": "Zażółć gęślą", "sold": "2025-03-04", "part": "10.11.12"}
+    for encoding in ("cp1250", "utf-8"):
+        path.write_text(text, encoding)
+        assert index.add(path).unchanged == 1
+
+
+def test_a_header_in_another_case_fills_the_same_column(index, tmp_path):
+    (tmp_path / "a.csv").write_text("id,text,year\n1,river,2020\n")
+    (tmp_path / "b.csv").write_text("ID,Text,YEAR\n2,river,2020\n")
+    index.add(tmp_path / "a.csv")
+    index.add(tmp_path / "b.csv")
+    index.add([{"id": 3, "text": "river", "Year ": 2020}, {"id": 4, "text": "river", "yeaR": 2020}])
+    assert len(index.search("river", where="year = 2020")) == 4
+    assert list(index.info().fields) == ["id", "text", "year"]
+
+
+@pytest.mark.parametrize(("header", "option"), [("id,title,article", "text"), ("key,title,text", "id")])
+def test_an_export_that_lost_its_body_or_id_column_is_refused(index, tmp_path, header, option):
+    path = tmp_path / "a.csv"
+    path.write_text("id,title,text\n1,Stone,river\n")
+    index.add(path)
+    path.write_text(f"{header}\n1,Stone,river\n")
+    with pytest.raises(retr.SettingsError, match=f"--{option} FIELD --overwrite"):
+        index.add(path)
+    index.add(path, overwrite=True, **{option: {"text": "article", "id": "key"}[option]})
+    assert ids(index.search("river", mode="keyword")) == ["1"]
 
 
 def test_sync_refuses_what_looks_like_a_failed_export(index, tmp_path):

@@ -29,7 +29,15 @@ def test_metrics_equal_trec_evals(scores, grades):
     )
 
 
-@pytest.mark.parametrize("text", ["query-id\tcorpus-id\tscore\nq\td\t2\nq\te\t0\n", "q 0 d 2\n\nq 0 e 0\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "query-id\tcorpus-id\tscore\nq\td\t2\nq\te\t0\n",
+        "q 0 d 2\n\nq 0 e 0\n",
+        "q,d,2\nq,e,0\n",
+        "q\td\t2.0\nq\te\t0.0\n",
+    ],
+)
 def test_reads_both_forms_of_judgments(tmp_path, text):
     (tmp_path / "qrels").write_text(text)
     assert read_judgments(tmp_path / "qrels") == {"q": {"d": 2, "e": 0}}
