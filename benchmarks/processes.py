@@ -8,7 +8,12 @@ from pathlib import Path
 
 RETR = Path(sys.executable).with_name("retr")
 
-_NO_TELEMETRY = {"ANONYMIZED_TELEMETRY": "False", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+_NO_TELEMETRY = {
+    "ANONYMIZED_TELEMETRY": "False",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _LAUNCHER = """
 import resource, subprocess, sys, time

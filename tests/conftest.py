@@ -4,7 +4,7 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-import retr
+import retr.models  # Before any test imports ONNX Runtime, to keep its telemetry off.
 from support import EXAMPLES, MINILM, word_model
 
 settings.register_profile(

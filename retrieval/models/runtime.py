@@ -31,7 +31,7 @@ Feed = dict[str, NDArray[np.int64]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-onnxruntime.disable_telemetry_events()
+onnxruntime.disable_telemetry_events()  # For Windows builds that ignore ORT_DISABLE_TELEMETRY.
 
 
 @dataclass(frozen=True)

@@ -58,12 +58,15 @@ def keep_copies(refs: Iterable[ModelRef], models: Path) -> None:
             continue
         draft = models / f"{ref.revision}.partial"
         shutil.rmtree(draft, ignore_errors=True)
-        for file in _model_files(Path(ref.name)):
-            (draft / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(Path(ref.name) / file, draft / file)
-        if _pin_folder(draft).revision != ref.revision:
-            raise ModelError(f"The model in {ref.name} changed while it was being copied. Run this again.")
-        publish_folder(draft, models / str(ref.revision))
+        try:
+            for file in _model_files(Path(ref.name)):
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(Path(ref.name) / file, draft / file)
+            if _pin_folder(draft).revision != ref.revision:
+                raise ModelError(f"The model in {ref.name} changed while it was being copied. Run this again.")
+            publish_folder(draft, models / str(ref.revision))
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def is_copy_sound(ref: ModelRef, models: Path) -> bool:
@@ -130,6 +133,6 @@ def _ask_hub(name: str, revision: str) -> str:
     except (OSError, ValueError) as error:
         raise ModelError(
             f"Model {name!r} is not a folder here, and Hugging Face did not supply it. Check the name and the "
-            f"connection; a private model needs HF_TOKEN. ({str(error).strip().splitlines()[0]})"
+            "connection; a private model needs HF_TOKEN."
         ) from error
     return Path(path).parent.name

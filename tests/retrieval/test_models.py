@@ -17,7 +17,7 @@ from retr.models.encoder import Encoder
 from retr.models.reranker import Reranker
 from retr.models.runtime import Model, open_session
 from retr.models.source import pin
-from support import E5, EXAMPLES, MINILM, RERANKER, ids, json_lines
+from support import E5, EXAMPLES, MINILM, RERANKER, cli, ids, json_lines
 
 TEXTS = [f"{record['title']}. {record['text']}" for record in json_lines((EXAMPLES / "corpus.jsonl").read_text())]
 TINY = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
@@ -245,3 +245,10 @@ hits = retr.Index.open({str(examples.path)!r}).search("flat tyre", where="minute
 print(hits[0].id, hits[0].relevance is not None, *{{"torch", "transformers", "huggingface_hub"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "puncture True\n"
+
+
+def test_a_search_leaves_no_telemetry_behind(examples, tmp_path):
+    # Of the environment only the cache: ONNX Runtime keeps quiet by itself where it sees CI's variables.
+    environment = {"HOME": str(tmp_path), "RETR_CACHE": os.environ["RETR_CACHE"]}
+    assert "puncture" in cli("search", "tyre", "--no-rerank", "--index", examples.path, env=environment).stdout
+    assert not list(tmp_path.iterdir())
