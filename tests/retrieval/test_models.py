@@ -99,10 +99,12 @@ def test_each_architecture_is_exact_in_float(tmp_path, monkeypatch, architecture
 
 
 @pytest.mark.parametrize("architecture", ["xlm-roberta", "modernbert", "electra"])
-def test_each_cross_encoder_is_exact_in_float(tmp_path, architecture):
+def test_each_cross_encoder_is_exact_in_float(tmp_path, monkeypatch, architecture):
     import torch
     from sentence_transformers import CrossEncoder
 
+    if architecture != "electra":
+        monkeypatch.delattr(checked.traced, "build")
     folder = tiny_transformer(tmp_path / "model", architecture, classifier=True)
     pairs = [("flat bread", text) for text in TEXTS]
     expected = CrossEncoder(str(folder)).predict(pairs, activation_fn=torch.nn.Identity())

@@ -18,7 +18,7 @@ class UnsupportedError(Exception):
 
 
 def build(original: Original) -> Graph:
-    builder = _Builder(original.spec.max_tokens)
+    builder = _Builder(original.spec.max_tokens, has_types=original.has_types)
     first, *rest = original.model
     kinds = [type(module).__name__ for module in (first, *rest)]
     if kinds[-1] == "Normalize":
@@ -40,10 +40,11 @@ def _array(parameter: Any) -> NDArray[np.float32]:
 
 
 class _Builder:
-    def __init__(self, max_tokens: int) -> None:
+    def __init__(self, max_tokens: int, *, has_types: bool) -> None:
         self.graph = Graph()
         self.op = self.graph.op
         self.max_tokens = max_tokens
+        self.has_types = has_types
         self.length = self.op("Shape", self.graph.input("ids"), start=1)
 
     def pool(self, model: Any, mode: str) -> str:
@@ -74,10 +75,11 @@ class _Builder:
 
     def bert(self, model: Any, *, first_only: bool) -> str:
         embeddings, config = model.embeddings, model.config
+        types = embeddings.token_type_embeddings
         first_position = 0 if config.model_type == "bert" else embeddings.padding_idx + 1
         positions = _array(embeddings.position_embeddings.weight)[first_position:]
         states = self.op("Add", self.embed(embeddings.word_embeddings, "ids"), self.leading(positions, [0]))
-        states = self.op("Add", states, self.embed(embeddings.token_type_embeddings, "types"))
+        states = self.op("Add", states, self.embed(types, "types") if self.has_types else _array(types.weight)[0])
         states = self.norm(states, embeddings.LayerNorm)
         for layer in model.encoder.layer:
             attention, output = layer.attention.self, layer.attention.output

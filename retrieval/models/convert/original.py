@@ -61,6 +61,11 @@ class Original:
         return cls(model, tokenizer, spec)
 
     @property
+    def has_types(self) -> bool:
+        """Whether the model is told which text of a pair each token belongs to."""
+        return "token_type_ids" in getattr(self.model.tokenizer, "model_input_names", ())
+
+    @property
     def calibration(self) -> list[Probe]:
         return self._probes[0::2]
 

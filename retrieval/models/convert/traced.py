@@ -12,7 +12,7 @@ class _Whole(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, original: Original) -> None:
         super().__init__()
         self.parts = torch.nn.ModuleList(original.model)
-        self.has_types = "token_type_ids" in original.model.tokenizer.model_input_names
+        self.has_types = original.has_types
         self.result = "scores" if original.spec.kind == "reranker" else "sentence_embedding"
 
     def forward(self, ids: torch.Tensor, types: torch.Tensor, pooled: torch.Tensor) -> Any:
