@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from retr.indexers.manifest import SegmentEntry
 
 SMALL_BYTES = 1 << 20  # Rewriting this much costs little more than any commit does.
-MAX_MERGE_BYTES = 200 << 20  # A merge works in memory.
+MAX_MERGE_BYTES = 80 << 20  # A merge works in memory, and takes about three times this.
 _MAX_DELETED_SHARE = 0.25
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from retr.errors import IndexNotFoundError, StoreError
 from retr.indexers.batch import Batch
@@ -142,3 +143,4 @@ class Writer:
             sync(self.folder.parent)
         self.snapshot, self.is_new = self._reader.snapshot(), False
         remove_unused(self.folder)
+        pa.default_memory_pool().release_unused()  # Arrow's allocator would hold on to the largest merge.

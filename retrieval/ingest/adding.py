@@ -22,10 +22,11 @@ from retr.models.source import keep_copies
 from retr.readers.rows import BadRow
 from retr.readers.sources import Data, open_sources
 from retr.settings import Choices, Settings, choose, refuse_conflicts
-from retr.text.language import ENGLISH, detect
+from retr.text.language import ENGLISH, detect, unload
 
 _FEW_STRAYS = 10
 _STRAY_SHARE = 0.05
+_LONG_RUN = 1000
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,8 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
             "remove": snapshot.documents.values("id", decision.plan.gone) if options.sync else [],
         }
         return replace(decision.summary, changes=changes)
+    if len(rows) > _LONG_RUN:
+        unload()
     with open_writer(reader, wait) as writer:
         if writer.manifest != snapshot.manifest:  # Another writer came first.
             decision = _decide(run, rows, writer.snapshot, choices, options)

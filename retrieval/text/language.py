@@ -55,6 +55,11 @@ def main_language(sample: Sequence[str]) -> tuple[str, bool]:
     return languages.most_common(1)[0][0], True
 
 
+def unload() -> None:
+    """Free the identifier's 100 MB."""
+    _identifier.cache_clear()
+
+
 def _is_plainly_english(text: str) -> bool:
     """Spares most English corpora the second that the identifier takes to load."""
     return len(_PLAINLY_ENGLISH.intersection(text.lower().split())) >= 2 and (

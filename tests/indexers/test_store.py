@@ -30,7 +30,7 @@ def test_candidates_keep_recall_when_vectors_share_a_large_mean(tmp_path, dimens
 
 def test_merging_keeps_segments_few_and_rewrites_little():
     def entry(size):
-        return SegmentEntry("s", 1, 1, 0, {"file": StoredFile(size << 20, "")})
+        return SegmentEntry("s", 1, 1, 0, {"file": StoredFile(size << 19, "")})
 
     sizes, rewritten = [], 0
     for _ in range(64):
