@@ -115,4 +115,4 @@ def _standardised(scores: Floats, best_first: Floats) -> Floats:
     best = best_first[:LIST_DEPTH].astype(float)
     standard = (scores - best.mean()) / (best.std() or 1)
     # Damped below the mean, or a list whose best all but tie would veto whatever it lacks.
-    return np.asarray(np.where(standard > 0, standard, -np.log1p(np.abs(standard))))
+    return np.asarray(np.where(standard >= 0, standard, -np.log1p(np.abs(standard))))
