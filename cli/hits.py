@@ -40,8 +40,10 @@ def print_hits(index: Index, query_id: str | None, query: str, hits: Hits, *, wh
         if details := list(_details(hit.metadata, hit))[:_METADATA_FIELDS]:
             _print_indented(terminal, Text(" · ".join(details), "dim"))
         if hit.explanation:
-            stages = [f"{stage} {score:.3f}" for stage, score in vars(hit.explanation).items() if score is not None]
+            stages = [f"{stage} {score:.3f}" for stage, score in vars(hit.explanation).items() if type(score) is float]
             _print_indented(terminal, Text(" · ".join([*stages, f"final {hit.score:.3f}"]), "magenta"))
+            if hit.explanation.added:
+                _print_indented(terminal, Text(_one_line(f"added: {', '.join(hit.explanation.added)}"), "magenta"))
         terminal.print()
 
 

@@ -22,9 +22,10 @@ def index_sources(
     ],
     index: shared.IndexPath = shared.DEFAULT_INDEX,
     text: shared.Text = None,
-    id: Annotated[list[str] | None, Option(metavar="FIELD", help="The id field; several make one id.")] = None,
+    id: shared.Id = None,
     model: shared.Model = None,
     reranker: shared.Reranker = None,
+    enrich: shared.Enrich = None,
     chunk_tokens: shared.ChunkTokens = None,
     language: shared.Language = None,
     quantise: shared.Quantise = None,
@@ -42,13 +43,14 @@ def index_sources(
     ] = False,
     skip_bad: Annotated[bool, Option("--skip-bad", help="Go on past bad records, and list them.")] = False,
     encoding: shared.Encoding = None,
-    format: Annotated[
-        str | None, Option(metavar="F", help="The files' format, such as csv or lines. Default: by name.")
-    ] = None,
+    format: shared.Format = None,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read 03/04/2025 in a table.")] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The one sheet of a workbook to read.")] = None,
     keep_text: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="A table's column that is not to become numbers or dates.")
+    ] = None,
+    group_by: Annotated[
+        str | None, Option(metavar="FIELD", help="Each row is a message, and this field names its conversation.")
     ] = None,
     dry_run: shared.DryRun = False,
     wait: shared.Wait = 60,
@@ -58,7 +60,7 @@ def index_sources(
 
     \b
       retr index corpus.jsonl
-      retr index docs/ --sync
+      retr index docs/ --sync --enrich pos
       retr index tickets.csv --id ticket --text subject --text body
       cat export.jsonl | retr index - --source crm --sync
     """
@@ -70,6 +72,7 @@ def index_sources(
         chunk_tokens=chunk_tokens,
         language=language,
         quantise=quantise,
+        enrich=enrich,
     )
     began = time.monotonic()
     with resumable(), progress_bar("documents") as progress:
@@ -89,6 +92,7 @@ def index_sources(
             date_order=date_order,
             sheet=sheet,
             keep_text=keep_text,
+            group_by=group_by,
             progress=progress,
         )
     report(summary, began, dry_run=dry_run, as_json=as_json)
@@ -100,6 +104,7 @@ def reindex(
     text: shared.Text = None,
     model: shared.Model = None,
     reranker: shared.Reranker = None,
+    enrich: shared.Enrich = None,
     chunk_tokens: shared.ChunkTokens = None,
     language: shared.Language = None,
     quantise: shared.Quantise = None,
@@ -122,6 +127,7 @@ def reindex(
             chunk_tokens=chunk_tokens,
             language=language,
             quantise=quantise,
+            enrich=enrich,
         )
     report(summary, began, dry_run=False, as_json=as_json)
 

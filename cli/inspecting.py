@@ -1,11 +1,10 @@
 """Commands that read an index without searching it."""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 import retr
 from retr.cli import options as shared
@@ -33,10 +32,7 @@ def get(
 def export(
     index: shared.IndexPath = shared.DEFAULT_INDEX,
     where: shared.Where = None,
-    output: Annotated[
-        Path | None,
-        Option("-o", "--output", metavar="FILE", help="Write a .jsonl, .csv, .tsv, .xlsx or .parquet file."),
-    ] = None,
+    output: shared.Output = None,
     as_json: shared.Json = False,
 ) -> None:
     """Print every record as it was given, as JSON Lines, or write them to a file.
@@ -60,7 +56,8 @@ def info(index: shared.IndexPath = shared.DEFAULT_INDEX, as_json: shared.Json = 
         print_json([facts])
         return
     fields, sources = facts.pop("fields"), facts.pop("sources")
-    print_table(None, [(name, f"{value:,}" if isinstance(value, int) else value) for name, value in facts.items()])
+    facts["stages"] = ", ".join(facts["stages"]) or None
+    print_table(None, [(name, f"{value:,}" if type(value) is int else value) for name, value in facts.items()])
     for header, rows in ((("source", "documents"), sources), (("field", "type"), fields)):
         print()
         print_table(header, rows.items())

@@ -10,21 +10,40 @@ from typing import Annotated
 
 import typer
 
-from retr.cli import checking, evaluating, indexing, inspecting, searching
+from retr.cli import (
+    annotating,
+    checking,
+    conversing,
+    evaluating,
+    indexing,
+    inspecting,
+    learning,
+    matching,
+    searching,
+    texts,
+    training,
+    tuning,
+)
 from retr.cli.output import NoticeHandler, notice
 from retr.errors import RetrError, UsageError
 
 app = typer.Typer(
     name="retr",
-    help="Semantic search from one install. Start with `retr index FILE`, then `retr search QUERY`.",
+    help="Semantic search and matching from one install. Start with `retr index FILE`, then `retr search QUERY`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (indexing.app, searching.app, inspecting.app, checking.app):
+for commands in (indexing.app, searching.app, inspecting.app, checking.app, texts.app, matching.app, tuning.app):
     app.add_typer(commands)
+app.add_typer(annotating.app)
+app.add_typer(conversing.app)
+for module in (learning, conversing):
+    training.app.add_typer(module.train_app)
+    evaluating.app.add_typer(module.eval_app)
+app.add_typer(training.app, name="train")
 app.add_typer(evaluating.app, name="eval")
 
 

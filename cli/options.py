@@ -7,6 +7,8 @@ from typing import Annotated
 from typer import Option
 
 DEFAULT_INDEX = Path(".retr")
+QUERIES_HELP = "Queries, each with an id and a text."
+QRELS_HELP = "Judgments, in BEIR's or TREC's form."
 
 
 class Mode(StrEnum):
@@ -26,6 +28,9 @@ SearchMode = Annotated[Mode, Option(help="Find candidates by vector, by keyword,
 NoRerank = Annotated[bool, Option("--no-rerank", help="Leave out the cross-encoder, for speed.")]
 Contains = Annotated[
     str | None, Option(metavar="PHRASE", help="Only documents with this exact phrase, in any letter case.")
+]
+Speaker = Annotated[
+    str | None, Option(metavar="S", help="Only what one side of a conversation said: user, agent, or a name.")
 ]
 MinRelevance = Annotated[
     float | None,
@@ -50,3 +55,15 @@ Quantise = Annotated[
     Option("--quantise/--no-quantise", help="Run the models in int8 (the default) or in float32."),
 ]
 Encoding = Annotated[str | None, Option(metavar="E", help="The files' encoding, such as cp1250. Default: detected.")]
+Format = Annotated[str | None, Option(metavar="F", help="The files' format, such as csv or lines. Default: by name.")]
+PairModel = Annotated[
+    str | None, Option(metavar="M", help="An encoder or a cross-encoder. Default: the encoder for the language.")
+]
+Id = Annotated[list[str] | None, Option(metavar="FIELD", help="The id field; several make one id.")]
+Output = Annotated[
+    Path | None, Option("-o", "--output", metavar="FILE", help="Write a .jsonl, .csv, .tsv, .xlsx or .parquet file.")
+]
+Enrich = Annotated[
+    str | None,
+    Option(metavar="STAGES", help="Annotate first: any of coref,pos,dialogue, or none. NAME=DIR uses your own model."),
+]

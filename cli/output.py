@@ -5,7 +5,7 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _ACTIVE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ACTIVE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _LOGGED_PROGRESS_SECONDS = 30
+_EXCERPT = 160
 
 
 def printable(text: str) -> str:
@@ -76,6 +77,25 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[Any]]) -> 
     for row in rows:
         table.add_row(*map(cell, row))
     console().print(table)
+
+
+def print_metrics(metrics: Mapping[str, float], *, as_json: bool) -> None:
+    if as_json:
+        print_json([metrics])
+    else:
+        print_table(
+            None, [(name, value if isinstance(value, int) else f"{value:.4f}") for name, value in metrics.items()]
+        )
+
+
+def rounded(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def excerpt(text: str) -> str:
+    """Short on a terminal, and whole in a pipe."""
+    text = " ".join(text.split())
+    return f"{text[:_EXCERPT]}…" if len(text) > _EXCERPT and sys.stdout.isatty() else text
 
 
 def count(number: int, noun: str) -> str:

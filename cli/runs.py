@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
+def resumable(kept: str = "What was committed is safe") -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        notice("Interrupted. What was committed is safe: run the same command again to go on from there.")
+        notice(f"Interrupted. {kept}: run the same command again to go on from there.")
         raise typer.Exit(130) from None
 
 
@@ -35,6 +35,10 @@ def report(summary: "Summary", began: float, *, dry_run: bool, as_json: bool) ->
         notice(f"{count(summary.without_text, 'document')} with no text: stored, but no search can find them.")
     if summary.other_language:
         notice(f"{count(summary.other_language, 'document')} not in English, which is all that the encoder knows.")
+    for name, number in summary.not_annotated.items():
+        notice(f"The stage {name} skipped {count(number, 'document')} in a language or of a kind that it lacks.")
+    if annotated := [f"{count(done, 'document')} with {name}" for name, done in summary.annotated.items() if done]:
+        notice(f"Annotated {' and '.join(annotated)}.")
     for name, number in summary.misfits.items():
         notice(f"Field {name}: {count(number, 'value')} of another type, kept in the record but NULL in filters.")
     if summary.no_longer_in_source:

@@ -20,6 +20,7 @@ DOCUMENT_COLUMNS = pa.schema(
         ("record", pa.large_binary()),
         ("title", pa.large_string()),
         ("passage_count", pa.int64()),
+        ("annotations", pa.large_binary()),
     ]
 )
 PASSAGE_COLUMNS = pa.schema(
@@ -29,6 +30,9 @@ PASSAGE_COLUMNS = pa.schema(
         ("end", pa.uint32()),
         ("term_count", pa.uint32()),
         ("text", pa.large_string()),
+        ("added", pa.large_string()),
+        ("speaker", pa.uint64()),
+        ("side", pa.uint8()),
     ]
 )
 

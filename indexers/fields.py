@@ -22,6 +22,7 @@ Fields = dict[str, FieldType]
 MAX_FIELDS = 2000  # Objects keyed by data would otherwise make a column of every key.
 BUILT_IN_COLUMNS = ("retr_id", "retr_source", "retr_row")
 
+_FROM_STAGE = "retr_stage:"
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
 _LOCAL_DATE = re.compile(
     r"(?:\d\d?([/.-])\d\d?\1\d{4}|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2,8} \d{4})( [\d:]+)?$", re.ASCII
@@ -32,6 +33,23 @@ _INT64 = range(-(2**63), 2**63)
 
 def new_fields() -> Fields:
     return {"id": "text"}
+
+
+def stage_field(stage: str, name: str) -> str:
+    """The key of a field that a stage gives. A record's field of the same name is another field."""
+    return f"{_FROM_STAGE}{stage}:{name}"
+
+
+def own_name(key: str) -> str:
+    return key.split(":", 2)[-1] if key.startswith(_FROM_STAGE) else key
+
+
+def is_type(kind: object) -> bool:
+    if isinstance(kind, list):
+        return len(kind) == 1 and not isinstance(kind[0], list) and is_type(kind[0])
+    if isinstance(kind, dict):
+        return bool(kind) and all(isinstance(name, str) and is_type(inner) for name, inner in kind.items())
+    return isinstance(kind, str) and kind in _CONVERTERS
 
 
 class Survey:
@@ -124,7 +142,7 @@ def sql_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """DuckDB takes names that differ only by case for one, so a later one gets a number."""
     used, chosen = set(taken), []
     for name in names:
-        candidate = base = composed(name).strip().replace("\0", "_") or "_"
+        candidate = base = composed(own_name(name)).strip().replace("\0", "_") or "_"
         number = 1
         while candidate.lower() in used:
             number += 1

@@ -15,7 +15,17 @@ import pyarrow as pa
 
 from retr.errors import DamagedIndexError, QueryError
 from retr.indexers import records
-from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, aligned, describe, fit, sql_names
+from retr.indexers.fields import (
+    BUILT_IN_COLUMNS,
+    Fields,
+    FieldType,
+    aligned,
+    describe,
+    fit,
+    own_name,
+    sql_names,
+    stage_field,
+)
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
 from retr.indexers.tables import Mask, Rows, to_arrow
 
@@ -48,8 +58,11 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
         for row, identifier in zip(rows, part["id"].to_pylist(), strict=True):
             if row.get("id") in (None, "") or not isinstance(row["id"], str | int):
                 row["id"] = identifier
+        for row, stored in zip(rows, part["annotations"].to_pylist(), strict=True):
+            for stage, found in records.load_well_formed(stored).items() if stored else ():
+                row |= {stage_field(stage, name): value for name, value in (found["fields"] or {}).items()}
         arrays = [
-            pa.array([fit(row.get(name), kind, name, misfits) for row in rows], arrow_type)
+            pa.array([fit(row.get(name), kind, own_name(name), misfits) for row in rows], arrow_type)
             for (name, kind), arrow_type in zip(fields.items(), types, strict=True)
         ]
         parts.append(pa.record_batch([part["id"], part["source"], *arrays], ["id", "source", *columns]))

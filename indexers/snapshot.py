@@ -101,6 +101,10 @@ class Snapshot:
             for path in damaged_files(self.folder, self.manifest.segments[position], names):
                 raise damaged(path, "is not what was written")
 
+    def selected(self, where: str | None, params: Any) -> Rows:
+        """The live documents that pass a filter, in order."""
+        return np.flatnonzero(self.live) if where is None else np.sort(self.metadata.matching(where, params))
+
     def locate(self, ids: Sequence[str]) -> Rows:
         """The live document that has each id, or -1."""
         ids = list(map(composed, ids))

@@ -12,19 +12,34 @@ from retr.errors import (
     QueryError,
     RetrError,
     SettingsError,
+    StageError,
     StoreError,
     UsageError,
 )
 
 if TYPE_CHECKING:
+    from retr.enrich.annotating import Annotated, annotate, annotate_many
+    from retr.enrich.stage import Addition, Annotation, Document, Span, Stage, Word
     from retr.index import Index, Info
     from retr.ingest.options import Summary
     from retr.ingest.repairing import Checkup
+    from retr.matching.grouping import dedupe
+    from retr.matching.joining import match
+    from retr.matching.matcher import Matcher
+    from retr.matching.reranking import Ranked, rerank
+    from retr.matching.results import Groups, Match, Matches, Member
+    from retr.matching.sameness import Similarity, similarities, similarity
     from retr.ranking.hits import Hit, Hits
+    from retr.settings import Tuning
 
 __all__ = [
+    "Addition",
+    "Annotated",
+    "Annotation",
     "Checkup",
     "DamagedIndexError",
+    "Document",
+    "Groups",
     "Hit",
     "Hits",
     "Index",
@@ -32,23 +47,63 @@ __all__ = [
     "IndexNotFoundError",
     "Info",
     "InputError",
+    "Match",
+    "Matcher",
+    "Matches",
+    "Member",
     "ModelError",
     "QueryError",
+    "Ranked",
     "RetrError",
     "SettingsError",
+    "Similarity",
+    "Span",
+    "Stage",
+    "StageError",
     "StoreError",
     "Summary",
+    "Tuning",
     "UsageError",
+    "Word",
+    "annotate",
+    "annotate_many",
+    "dedupe",
+    "match",
+    "rerank",
+    "similarities",
+    "similarity",
 ]
 
 # Imported on first use, so that `retr --help` loads no numerical library.
 _HOMES = {
+    "Annotated": "enrich.annotating",
+    "annotate": "enrich.annotating",
+    "annotate_many": "enrich.annotating",
+    "Addition": "enrich.stage",
+    "Annotation": "enrich.stage",
+    "Document": "enrich.stage",
+    "Span": "enrich.stage",
+    "Stage": "enrich.stage",
+    "Word": "enrich.stage",
     "Checkup": "ingest.repairing",
     "Index": "index",
     "Info": "index",
     "Summary": "ingest.options",
     "Hit": "ranking.hits",
     "Hits": "ranking.hits",
+    "dedupe": "matching.grouping",
+    "match": "matching.joining",
+    "Matcher": "matching.matcher",
+    "Ranked": "matching.reranking",
+    "rerank": "matching.reranking",
+    "Groups": "matching.results",
+    "Match": "matching.results",
+    "Matches": "matching.results",
+    "Member": "matching.results",
+    "Similarity": "matching.sameness",
+    "similarity": "matching.sameness",
+    "similarities": "matching.sameness",
+    "Tuning": "settings",
 }
 
 

@@ -21,6 +21,10 @@ class ModelError(RetrError):
     """A model cannot be found, loaded or converted."""
 
 
+class StageError(RetrError):
+    """An enrichment stage cannot be loaded, or has failed on a document."""
+
+
 class SettingsError(RetrError):
     """A run conflicts with what the index was built with."""
 

@@ -24,6 +24,15 @@ _LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
 
 def write_records(path: Path, read: Records) -> None:
     """`read` gives the records afresh each time: a table needs its columns first. The file appears whole."""
+    write = writer_for(path)
+    try:
+        with replacing(path) as draft:
+            write(draft, read)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def writer_for(path: Path) -> Callable[[Path, Records], None]:
     writers: dict[str | None, Callable[[Path, Records], None]] = {
         "jsonl": _write_json_lines,
         "csv": partial(_write_delimited, ","),
@@ -35,11 +44,7 @@ def write_records(path: Path, read: Records) -> None:
         raise UsageError(
             f"Cannot tell what to write to {path}. End its name with one of: .{', .'.join(map(str, writers))}."
         )
-    try:
-        with replacing(path) as draft:
-            write(draft, read)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    return write
 
 
 def _write_json_lines(path: Path, read: Records) -> None:

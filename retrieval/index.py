@@ -2,14 +2,15 @@
 
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from retr.errors import StoreError, UsageError
+from retr.enrich.finding import Stages, listed
+from retr.errors import SettingsError, StoreError, UsageError
 from retr.indexers import records
 from retr.indexers.fields import describe, new_fields
 from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
@@ -18,23 +19,25 @@ from retr.indexers.segment import DOCUMENTS_FILE
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
 from retr.ingest.options import AddOptions, Progress, Summary, no_progress
-from retr.layout import Layout
+from retr.layout import Layout, Names, as_names
 from retr.models.source import keep_copies
 from retr.ranking.hits import Hits
 from retr.ranking.options import Mode, Params, SearchOptions, searchable
 from retr.ranking.searching import search
 from retr.readers.options import ReadOptions
 from retr.results import Results
-from retr.settings import Choices, Settings, choose
+from retr.settings import Choices, Settings, Tuning, choose
 from retr.text.words import analyser_for
 
 if TYPE_CHECKING:
     from retr.ingest.repairing import Checkup
+    from retr.matching.indexed import IndexMatching
+    from retr.matching.matcher import Matcher
+    from retr.matching.results import Matches
     from retr.readers.sources import Data
 
 DEFAULT_WAIT = 60.0
 
-Names = str | Sequence[str] | None
 Location = str | os.PathLike[str]
 
 
@@ -47,6 +50,9 @@ class Info:
     reranker: str | None
     language: str | None
     chunk_tokens: int | None
+    tuning: dict[str, float] | None
+    matcher: bool
+    stages: dict[str, str]
     fields: dict[str, str]
     sources: dict[str, int]
     segments: int
@@ -67,6 +73,7 @@ class Index:
         self._wait = wait
         self._reader = Reader(self.path)
         self._writing = threading.RLock()
+        self._matching: IndexMatching | None = None
 
     @classmethod
     def create(
@@ -78,16 +85,18 @@ class Index:
         chunk_tokens: int | None = None,
         language: str | None = None,
         quantise: bool | None = None,
+        enrich: Stages | None = None,
     ) -> "Index":
         """Make an empty index. What is left out is chosen from the language of the first documents."""
         from retr.indexers.writer import open_writer
 
-        index = cls(path)
+        choices = Choices(model, reranker, chunk_tokens, language, quantise, enrich)
+        index = cls(path, offered=choices.stages)
         models = index.path / MODELS_FOLDER
         exists = StoreError(f"There is already an index in {index.path}. Open it with Index.open.")
         if (index.path / MANIFEST_FILE).exists():
             raise exists
-        settings = choose(Settings(), Choices(model, reranker, chunk_tokens, language, quantise), (), models)
+        settings = choose(Settings(), choices, (), models)
         with open_writer(index._reader, index._wait) as writer:
             if not writer.is_new:
                 raise exists
@@ -96,8 +105,9 @@ class Index:
         return index
 
     @classmethod
-    def open(cls, path: Location, *, wait: float = DEFAULT_WAIT) -> "Index":
-        index = cls(path, wait=wait)
+    def open(cls, path: Location, *, wait: float = DEFAULT_WAIT, enrich: Stages | None = None) -> "Index":
+        """`enrich` supplies those of the index's stages that are objects, which `add` needs and `search` does not."""
+        index = cls(path, wait=wait, offered=listed(enrich))
         index._reader.snapshot()
         return index
 
@@ -119,6 +129,7 @@ class Index:
         date_order: str | None = None,
         sheet: str | None = None,
         keep_text: Names = (),
+        group_by: str | None = None,
         progress: Progress = no_progress,
     ) -> Summary:
         """Add records, a table, or the files and folders at paths. A record replaces the document with its id.
@@ -128,8 +139,8 @@ class Index:
         from retr.ingest.adding import add
 
         layout, reading = (
-            Layout(_names(id), _names(text)),
-            ReadOptions(format, encoding, date_order, sheet, _names(keep_text)),
+            Layout(as_names(id), as_names(text)),
+            ReadOptions(format, encoding, date_order, sheet, as_names(keep_text), group_by=group_by),
         )
         options = AddOptions(
             layout, reading, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
@@ -145,6 +156,7 @@ class Index:
         where: str | None = None,
         params: Params | None = None,
         contains: str | None = None,
+        speaker: str | None = None,
         mode: Mode = "hybrid",
         rerank: bool = True,
         min_relevance: float | None = None,
@@ -153,7 +165,9 @@ class Index:
         explain: bool = False,
     ) -> Hits:
         """The best `k` hits, best first. `where` is a DuckDB expression, and `params` fill its placeholders."""
-        options = SearchOptions(k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain)
+        options = SearchOptions(
+            k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain, speaker
+        )
         return self._reader.read(lambda snapshot: search(snapshot, [query], options))[0]
 
     def search_many(self, queries: Iterable[str], k: int = 10, **options: Any) -> list[Hits]:
@@ -162,6 +176,33 @@ class Index:
             raise UsageError("search_many takes a list of queries. For one, use search.")
         texts, asked = list(queries), SearchOptions(k, **options)
         return self._reader.read(lambda snapshot: search(snapshot, texts, asked))
+
+    def match(
+        self, records: "Data", k: int = 1, *, where: str | None = None, params: Params | None = None, **options: Any
+    ) -> "Matches":
+        """`retr.match` with the index's documents as the right side, and its stored matcher if it has one."""
+        from retr.matching.indexed import IndexMatching
+
+        self._matching = self._matching or IndexMatching(self._reader)
+        return self._matching.match(records, where, params, k=k, **options)
+
+    def store_matcher(self, matcher: "Matcher | None") -> None:
+        """Keep a fit from `match` for later calls of it, or remove the one that is kept."""
+
+        def with_matcher(settings: Settings) -> Settings:
+            if matcher and not (settings.model and settings.model.is_same_model(matcher.model)):
+                raise SettingsError(f"The matcher was fitted with {matcher.model.name}, and not this index's encoder.")
+            return replace(settings, matcher=matcher.dump() if matcher else None)
+
+        self._amend(with_matcher)
+
+    def store_tuning(self, tuning: Tuning | None) -> None:
+        """Set how searches mix their stages, or go back to the default."""
+        self._amend(lambda settings: replace(settings, tuning=tuning))
+
+    def snapshot(self) -> Snapshot:
+        """The newest commit, for retr's own tasks."""
+        return self._reader.snapshot()
 
     def highlight(self, query: str, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that match a word of `query`."""
@@ -220,8 +261,9 @@ class Index:
 
         self._reader.snapshot()
         with self._writing, open_writer(self._reader, self._wait) as writer:
-            summary = rebuild(writer, Choices(**choices), _names(text), progress)
-            self._choices = Choices()
+            asked = Choices(**choices, offered=self._choices.stages)
+            summary = rebuild(writer, asked, as_names(text), progress)
+            self._choices = Choices(offered=asked.stages)
         return summary
 
     def check(self, *, repair: bool = False, force: bool = False, progress: Progress = no_progress) -> "Checkup":
@@ -250,12 +292,22 @@ class Index:
             reranker=settings.reranker.name if settings.reranker else None,
             language=settings.language,
             chunk_tokens=settings.passage_tokens,
+            tuning=vars(settings.tuning) if settings.tuning else None,
+            matcher=settings.matcher is not None,
+            stages={stage.name: stage.identity for stage in settings.stages},
             fields=describe(manifest.fields),
             sources=snapshot.documents_by_source(),
             segments=len(manifest.segments),
             bytes=sum(entry.size for entry in manifest.segments),
             format_version=manifest.format_version,
         )
+
+    def _amend(self, change: Callable[[Settings], Settings]) -> None:
+        from retr.indexers.writer import open_writer
+
+        self._reader.snapshot()
+        with self._writing, open_writer(self._reader, self._wait) as writer:
+            writer.configure(change(Settings.load(writer.manifest.settings)).dump(), writer.manifest.fields)
 
     def __len__(self) -> int:
         return int(self._reader.snapshot().live.sum())
@@ -267,15 +319,11 @@ class Index:
         return f"Index({str(self.path)!r})"
 
 
-def _names(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
-
-
 def _rows(snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None) -> Rows:
     if ids is not None:
         rows = snapshot.locate([str(identifier) for identifier in ids])
         return np.unique(rows[rows >= 0])
-    return np.flatnonzero(snapshot.live) if where is None else np.sort(snapshot.metadata.matching(where, params))
+    return snapshot.selected(where, params)
 
 
 def _verified_rows(snapshot: Snapshot, where: str | None, params: Params | None) -> tuple[Snapshot, Rows]:

@@ -1,14 +1,17 @@
 """Which fields of a record are its id, its title and its text."""
 
 import json
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from retr.errors import InputError
 from retr.indexers.records import Record, composed
 from retr.limits import MAX_ID_CHARACTERS
+from retr.text.conversations import list_field, listed, messages_in, written
 
 ID_NAMES = ("id", "_id", "doc_id", "docid", "document_id")
 TITLE_NAMES = ("title", "headline", "subject", "question", "name")
@@ -20,6 +23,8 @@ BODY_NAMES = (
 SECTIONS_FIELD = "retr_sections"  # Where the pages or headings of the field `text` begin.
 
 _LONGEST_TITLE = 400
+
+Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -36,18 +41,29 @@ class TextFields:
     def read(self, record: Record) -> tuple[str, str]:
         """The title, which heads every passage, and the body, which is cut into passages."""
         title = "" if self.title is None else text_of(lookup(record, self.title))
-        parts = [part for name in self.body if (part := text_of(lookup(record, name))).strip()]
+        parts = [part for name in self.body if (part := _body_of(record, name)).strip()]
         if len(title) > _LONGEST_TITLE or not parts:
             title, parts = "", [title, *parts] if title.strip() else parts
         return title.strip(), "\n\n".join(parts)
 
     def sections(self, record: Record, body: str) -> list[dict[str, Any]]:
         """In order. Each has its `start` in the body, and what its passages add to a hit's metadata."""
-        listed, text = record.get(SECTIONS_FIELD), record.get("text")
-        if not (isinstance(listed, list) and isinstance(text, str) and self.body[-1:] == ("text",)):
+        pages = self._pages(record, body)
+        turns = [
+            {"start": message.start, "turn": number, "speaker": message.speaker, "side": message.side}
+            for number, message in enumerate(messages_in(record, body), 1)
+        ]
+        if not (pages and turns):
+            return pages or turns
+        starts = sorted({section["start"] for section in pages + turns})
+        return [section_at(pages, start) | section_at(turns, start) | {"start": start} for start in starts]
+
+    def _pages(self, record: Record, body: str) -> list[dict[str, Any]]:
+        given, text = record.get(SECTIONS_FIELD), record.get("text")
+        if not (isinstance(given, list) and isinstance(text, str) and self.body[-1:] == ("text",)):
             return []
         shift = len(body) - len(text)
-        usable = (section for section in listed if isinstance(section, dict) and type(section.get("start")) is int)
+        usable = (section for section in given if isinstance(section, dict) and type(section.get("start")) is int)
         inside = (
             section | {"start": section["start"] + shift} for section in usable if 0 <= section["start"] < len(text)
         )
@@ -69,16 +85,19 @@ class Layout:
     def has_text_field(self, record: Record) -> bool:
         """Even an empty one."""
         names = self.text or TITLE_NAMES + BODY_NAMES
-        return bool(_present(tuple(record), tuple(map(plain_name, names)))) or any(
-            lookup(record, name) is not None for name in self.text
-        )
+        if _present(tuple(record), tuple(map(plain_name, names))):
+            return True
+        if self.text:
+            return any(lookup(record, name) is not None for name in self.text)
+        return list_field(record, has_body=False) is not None
 
     def text_fields(self, record: Record) -> TextFields:
         if self.text:
             title = next(iter(_present(self.text, TITLE_NAMES)), None) if len(self.text) > 1 else None
             return TextFields(title, tuple(name for name in self.text if name != title))
         title, body = (_first_with_text(record, names) for names in (TITLE_NAMES, BODY_NAMES))
-        return TextFields(title, () if body is None else (body,))
+        messages = list_field(record, has_body=body is not None)
+        return TextFields(title, tuple(name for name in (body, messages) if name is not None))
 
 
 @lru_cache(256)
@@ -90,6 +109,11 @@ def store_text_fields(fields: TextFields) -> str:
 def load_text_fields(stored: str) -> TextFields:
     title, *body = json.loads(stored)
     return TextFields(title, tuple(body))
+
+
+def section_at(sections: Sequence[dict[str, Any]], offset: int) -> dict[str, Any]:
+    before = bisect_right(sections, offset, key=itemgetter("start"))
+    return sections[before - 1] if before else {}
 
 
 def read_id(record: Record, fields: Sequence[str]) -> str:
@@ -125,8 +149,25 @@ def text_of(value: Any) -> str:
     return "" if value is None or isinstance(value, bool) else str(value)
 
 
+def as_names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
+
+
 def plain_name(name: str) -> str:
     return "_".join(composed(name).casefold().split())
+
+
+def nearest_name(name: str, fields: Sequence[str]) -> str:
+    """The end of a message about a field that is not there."""
+    import difflib
+
+    nearest = difflib.get_close_matches(name, fields, n=1)
+    return f" (the nearest is {nearest[0]!r})" if nearest else f" (there are: {', '.join(fields[:20])})"
+
+
+def _body_of(record: Record, name: str) -> str:
+    value = lookup(record, name)
+    return written(listed(value, name)) or text_of(value)
 
 
 def _id_part(value: Any, name: str) -> str:

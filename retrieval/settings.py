@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from retr.enrich.finding import Stages, StageSettings, choose_stages, listed, refuse_other_stages
 from retr.errors import ModelError, SettingsError, UsageError
 from retr.layout import Layout
 from retr.limits import MIN_CHUNK_TOKENS
@@ -30,8 +31,16 @@ class Choices:
     chunk_tokens: int | None = None
     language: str | None = None
     quantise: bool | None = None
+    enrich: Stages | None = None
+    offered: Stages | None = None  # Objects to use for the stages that the index has, which ask for no change.
+
+    @property
+    def stages(self) -> Stages:
+        return listed(self.offered if self.enrich is None else self.enrich)
 
     def __post_init__(self) -> None:
+        if self.enrich is not None:
+            object.__setattr__(self, "enrich", listed(self.enrich))  # It may be an iterator, and is read many times.
         if self.chunk_tokens is not None and self.chunk_tokens < MIN_CHUNK_TOKENS:
             raise UsageError(f"chunk_tokens is {self.chunk_tokens}, and must be at least {MIN_CHUNK_TOKENS}.")
         if self.language is not None and not (len(self.language) in (2, 3) and self.language.islower()):
@@ -56,6 +65,19 @@ class SourceSettings:
 
 
 @dataclass(frozen=True)
+class Tuning:
+    """How search mixes its stages."""
+
+    dense_weight: float = 0.6
+    rerank_weight: float = 0.3
+    rerank_depth: int = 20
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.dense_weight <= 1 and 0 <= self.rerank_weight <= 1 and self.rerank_depth >= 1):
+            raise UsageError(f"{self} is out of range: weights are from 0 to 1, and the depth is at least 1.")
+
+
+@dataclass(frozen=True)
 class Settings:
     """An index that has had no text yet may lack a language, and the models that follow from it."""
 
@@ -66,6 +88,9 @@ class Settings:
     quantise: bool = True
     chosen: tuple[str, ...] = ()  # Which of `Choices` the user made.
     sources: dict[str, SourceSettings] = field(default_factory=dict)
+    stages: tuple[StageSettings, ...] = ()
+    tuning: Tuning | None = None
+    matcher: dict[str, Any] | None = None
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Settings":
@@ -79,6 +104,8 @@ class Settings:
             "encoder": encoder and EncoderSettings(**encoder | {"model": ModelRef(**encoder["model"])}),
             "reranker": reranker and ModelRef(**reranker),
             "chosen": tuple(stored["chosen"]),
+            "stages": tuple(map(StageSettings.load, stored["stages"])),
+            "tuning": stored["tuning"] and Tuning(**stored["tuning"]),
             "sources": {
                 name: SourceSettings(layout(source["named"]), layout(source["found"]), source["reading"])
                 for name, source in stored["sources"].items()
@@ -99,7 +126,7 @@ class Settings:
 
     @property
     def models(self) -> list[ModelRef]:
-        return [model for model in (self.model, self.reranker) if model]
+        return [model for model in (self.model, self.reranker, *(stage.model for stage in self.stages)) if model]
 
     @property
     def expects_english(self) -> bool:
@@ -143,11 +170,13 @@ def refuse_conflicts(stored: Settings, choices: Choices) -> None:
     ):
         if wanted is not None and wanted != value:
             refuse(option, value, wanted)
+    if choices.enrich is not None:
+        refuse_other_stages(stored.stages, choices.enrich)
 
 
 def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path) -> Settings:
     """Settings for an index that is new or being rebuilt. The user's earlier choices hold unless replaced."""
-    made = {name for name, value in asdict(choices).items() if value is not None}
+    made = {name for name, value in vars(choices).items() if value is not None and name != "offered"}
     chosen = made.union(base.chosen)
     settings = replace(
         base,
@@ -155,6 +184,7 @@ def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path
         chunk_tokens=choices.chunk_tokens or base.chunk_tokens,
         quantise=base.quantise if choices.quantise is None else choices.quantise,
         language=choices.language or base.language,
+        stages=choose_stages(base.stages, choices.enrich, choices.stages, models),
     )
     defaults: tuple[str, str] | None = None
     if "language" in chosen:
@@ -188,6 +218,22 @@ def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path
             settings.encoder.model.name,
             reranker,
         )
+    return settings
+
+
+def without_stale_fits(settings: Settings, before: Settings) -> Settings:
+    """Drop what was fitted to models or texts that the index no longer has."""
+
+    def has_changed(*names: str) -> bool:
+        return any(getattr(settings, name) != getattr(before, name) for name in names)
+
+    is_recoded = has_changed("model", "quantise", "sources", "stages")
+    if settings.matcher and is_recoded:
+        log.warning("The stored matcher no longer applies, and is dropped. Fit one with `retr match --labels`.")
+        settings = replace(settings, matcher=None)
+    if settings.tuning and (is_recoded or has_changed("reranker", "passage_tokens", "language")):
+        log.warning("The stored tuning no longer applies, and is dropped. Run `retr tune` again.")
+        settings = replace(settings, tuning=None)
     return settings
 
 

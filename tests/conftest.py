@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import retr.models  # Before any test imports ONNX Runtime, to keep its telemetry off.
@@ -24,8 +25,9 @@ def model_cache(request):
 def words(request):
     """An encoder that averages a random vector for each word: a real model, and fast enough for large tests."""
     folder = request.config.cache.mkdir("fixtures") / "words"
-    if not (folder / "modules.json").exists():
-        word_model(folder)
+    with FileLock(folder.with_suffix(".lock")):  # Test processes share it.
+        if not (folder / "modules.json").exists():
+            word_model(folder)
     return folder
 
 

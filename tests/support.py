@@ -56,3 +56,22 @@ def cli(*arguments, status=0, stdin=b"", **options):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def misspelt(random, text):
+    place = random.randrange(1, len(text) - 1)
+    return text[:place] + text[place + 1 :]
+
+
+def catalogue(random, size):
+    """Products as one shop lists them, and as another does."""
+    names = list({" ".join(random.sample(VOCABULARY, 4)) for _ in range(2 * size)})
+    ours = [
+        {"id": f"a{n}", "name": f"{name} XK-{100 + n}", "price": 10 + 7 * n}
+        for n, name in enumerate(sorted(names)[:size])
+    ]
+    theirs = [
+        {"id": f"b{n}", "title": f"XK{100 + n} {misspelt(random, row['name'][:-7]).upper()}", "price": row["price"] + 1}
+        for n, row in enumerate(ours)
+    ]
+    return ours, theirs

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from retr.enrich.finding import require
 from retr.errors import IndexNotFoundError, InputError, SettingsError, UsageError
 from retr.indexers import records
 from retr.indexers.fields import MAX_FIELDS, count_fields
@@ -14,6 +15,7 @@ from retr.indexers.tables import Rows
 from retr.indexers.writer import Writer, open_writer
 from retr.ingest.building import Builder
 from retr.ingest.document import evenly_spaced, from_rows
+from retr.ingest.enriching import with_stage_fields
 from retr.ingest.options import AddOptions, Summary
 from retr.ingest.planning import Plan, distinct_rows, plan, settle_sources
 from retr.ingest.validation import Validated, validate
@@ -21,7 +23,7 @@ from retr.models import catalog
 from retr.models.source import keep_copies
 from retr.readers.rows import BadRow
 from retr.readers.sources import Data, open_sources
-from retr.settings import Choices, Settings, choose, refuse_conflicts
+from retr.settings import Choices, Settings, choose, refuse_conflicts, without_stale_fits
 from retr.text.language import ENGLISH, detect, unload
 
 _FEW_STRAYS = 10
@@ -72,7 +74,7 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
         if writer.manifest != snapshot.manifest:  # Another writer came first.
             decision = _decide(run, rows, writer.snapshot, choices, options)
         del snapshot  # It would keep segments mapped after they are merged away.
-        return _write(writer, run, decision, options)
+        return _write(writer, run, decision, choices, options)
 
 
 def _current(reader: Reader) -> Snapshot:
@@ -90,7 +92,9 @@ def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, op
         refuse_conflicts(settings, choices)
     elif not options.dry_run:
         sample = [document.opening() for document in from_rows(run.table, evenly_spaced(len(run.table)))]
-        settings = choose(settings, choices, sample, snapshot.folder / MODELS_FOLDER)
+        settings = without_stale_fits(choose(settings, choices, sample, snapshot.folder / MODELS_FOLDER), settings)
+    for stage in settings.stages if len(snapshot.documents) else ():
+        require(stage, choices.stages, snapshot.folder / MODELS_FOLDER)
     bad_rows = tuple(row for report in run.reports for row in report.bad_rows)
     summary = Summary(
         added=len(changes.added),
@@ -121,29 +125,29 @@ def _count_foreign(run: Validated, changes: Plan, snapshot: Snapshot) -> int:
     return foreign
 
 
-def _write(writer: Writer, run: Validated, decision: _Decision, options: AddOptions) -> Summary:
+def _write(writer: Writer, run: Validated, decision: _Decision, choices: Choices, options: AddOptions) -> Summary:
     settings, rows = decision.settings, decision.plan.to_write
     # By id, since rows are renumbered by every commit on the way to the last.
     leaving = writer.snapshot.documents.values("id", decision.plan.gone) if options.sync else []
     keep_copies(settings.models, writer.folder / MODELS_FOLDER)
-    writer.configure(settings.dump(), run.survey.extend(writer.manifest.fields))
+    writer.configure(settings.dump(), with_stage_fields(run.survey.extend(writer.manifest.fields), settings.stages))
     if count_fields(writer.manifest.fields) >= MAX_FIELDS and len(rows):
         log.warning("Filters can use %s fields. Any more are kept in the records only.", f"{MAX_FIELDS:,}")
-    encoded = 0
+    summary = decision.summary
     if len(rows):
-        builder = Builder(writer.folder, settings, options.progress)
-        builder.known.use(writer.manifest.segments)
+        builder = Builder(writer.folder, settings, options.progress, choices.stages)
+        builder.reuse(writer.manifest.segments)
         with closing(builder.batches(from_rows(run.table, rows.tolist()), len(rows))) as batches:
             for batch, is_last in batches:
                 writer.commit(batch, writer.snapshot.locate(leaving) if is_last else None)
                 writer.merge()
-                builder.known.use(writer.manifest.segments)
-        encoded = builder.encoded_passages
+                builder.reuse(writer.manifest.segments)
+        summary = builder.with_counts(summary)
     elif leaving:
         writer.commit(None, writer.snapshot.locate(leaving))
     writer.merge()
     skipped = _list_skipped(writer.folder, decision.summary.bad_rows) if options.skip_bad else None
-    return replace(decision.summary, encoded_passages=encoded, misfits=dict(writer.misfits), skipped_file=skipped)
+    return replace(summary, misfits=dict(writer.misfits), skipped_file=skipped)
 
 
 def _list_skipped(folder: Path, rows: tuple[BadRow, ...]) -> Path | None:

@@ -2,26 +2,30 @@
 
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from retr.enrich.finding import Stages
 from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS, Batch
-from retr.indexers.manifest import MODELS_FOLDER
+from retr.indexers.manifest import MODELS_FOLDER, SegmentEntry
 from retr.indexers.postings import Postings, TermCounts, to_term_counts
 from retr.indexers.records import key_of
 from retr.indexers.reuse import KnownVectors
 from retr.indexers.vectors import Halves
 from retr.ingest.document import Document, to_columns
-from retr.ingest.options import Progress
+from retr.ingest.enriching import Enriched, Enricher
+from retr.ingest.options import Progress, Summary
+from retr.layout import section_at
 from retr.models.encoder import Vectors
 from retr.settings import Settings
-from retr.text.chunking import Chunker, with_title
+from retr.text.chunking import Chunker, searchable_form
 from retr.text.mending import mend
+from retr.text.speakers import keys_of
 from retr.text.words import analyser_for
 
 # Commits come often at first and then less often, so a kill costs a minute at most and a long run few merges.
@@ -37,6 +41,9 @@ class _Passage:
     start: int
     end: int
     text: str
+    added: str
+    speaker: int
+    side: int
     terms: TermCounts
     vector: Halves | Future[Vectors]
 
@@ -49,14 +56,16 @@ class _Passage:
 class _Prepared:
     document: Document
     title: str
+    annotations: bytes
     passages: list[_Passage] = field(default_factory=list)
 
 
 class Builder:
-    def __init__(self, index: Path, settings: Settings, progress: Progress) -> None:
+    def __init__(self, index: Path, settings: Settings, progress: Progress, stages: Stages | None) -> None:
         assert settings.encoder and settings.language and settings.passage_tokens
-        self.known = KnownVectors(index)
-        self.encoded_passages = 0
+        self._known = KnownVectors(index)
+        self._enricher = Enricher(index, settings, stages)
+        self._encoded_passages = 0
         self._encoder = settings.load_encoder(index / MODELS_FOLDER)
         self._chunker = Chunker(self._encoder, settings.passage_tokens)
         self._analyser = analyser_for(settings.language)
@@ -65,6 +74,15 @@ class Builder:
         self._started: dict[int, Future[Vectors]] = {}
         # Part of every passage's key, so that a vector is reused only for the same model.
         self._recipe = f"{settings.encoder.model.revision} {settings.quantise} {settings.encoder.passage_prefix}\n"
+
+    def reuse(self, segments: Sequence[SegmentEntry]) -> None:
+        """From now on, take the vectors and annotations that these segments have in place of making them."""
+        self._known.use(segments)
+        self._enricher.known.use(segments)
+
+    def with_counts(self, summary: Summary) -> Summary:
+        annotated, skipped = dict(self._enricher.annotated), dict(+self._enricher.skipped)
+        return replace(summary, encoded_passages=self._encoded_passages, annotated=annotated, not_annotated=skipped)
 
     def batches(self, documents: Iterable[Document], total: int) -> Generator[tuple[Batch, bool]]:
         """Each batch, and whether it is the last."""
@@ -92,25 +110,28 @@ class Builder:
     def _ahead(self, documents: Iterable[Document]) -> Iterator[_Prepared]:
         queue: deque[_Prepared] = deque()
         queued = 0
-        for document in documents:
-            queue.append(self._prepare(document))
+        for enriched in self._enricher.enrich(documents):
+            queue.append(self._prepare(enriched))
             queued += len(queue[-1].passages) or 1
             while queued > _PASSAGES_AHEAD:
                 queued -= len(queue[0].passages) or 1
                 yield queue.popleft()
         yield from queue
 
-    def _prepare(self, document: Document) -> _Prepared:
-        title, body, cuts = document.parts()
-        prepared = _Prepared(document, mend(title))
-        for passage in self._chunker.split(prepared.title, body, cuts):
+    def _prepare(self, enriched: Enriched) -> _Prepared:
+        prepared = _Prepared(enriched.document, mend(enriched.title), enriched.stored())
+        cuts = [section["start"] for section in enriched.sections]
+        for passage in self._chunker.split(prepared.title, enriched.body, cuts, enriched.additions):
             key = key_of((self._recipe + passage.encoded).encode())
-            vector = self._started.get(key) or self.known.get(key)
+            vector = self._started.get(key) or self._known.get(key)
             if vector is None:
                 vector = self._started[key] = self._encoder.submit_passage(passage.tokens)
-                self.encoded_passages += 1
-            terms = to_term_counts(self._analyser.passage_terms(with_title(prepared.title, passage.text)))
-            prepared.passages.append(_Passage(key, passage.start, passage.end, passage.text, terms, vector))
+                self._encoded_passages += 1
+            text, added = passage.text, passage.added
+            terms = to_term_counts(self._analyser.passage_terms(searchable_form(prepared.title, added, text)))
+            turn = section_at(enriched.sections, passage.start)
+            who = keys_of(str(turn.get("speaker", "")), turn.get("side"))
+            prepared.passages.append(_Passage(key, passage.start, passage.end, text, added, *who, terms, vector))
         return prepared
 
     def _to_batch(self, ready: list[_Prepared]) -> Batch:
@@ -118,6 +139,7 @@ class Builder:
         documents = to_columns([prepared.document for prepared in ready]) | {
             "title": [prepared.title for prepared in ready],
             "passage_count": [len(prepared.passages) for prepared in ready],
+            "annotations": [prepared.annotations for prepared in ready],
         }
         columns = {name: [getattr(passage, name) for passage in passages] for name in PASSAGE_COLUMNS.names}
         return Batch(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,11 +20,11 @@ class Document:
     text_fields: str
     record: bytes
 
-    def parts(self) -> tuple[str, str, list[int]]:
-        """The title, the body, and where the body's pages or sections begin."""
+    def parts(self) -> tuple[str, str, list[dict[str, Any]]]:
+        """The title, the body, and the body's pages, sections or turns."""
         record, named = records.load_well_formed(self.record), load_text_fields(self.text_fields)
         title, body = named.read(record)
-        return title, body, [section["start"] for section in named.sections(record, body)]
+        return title, body, named.sections(record, body)
 
     def opening(self) -> str:
         """Enough of the text to tell its language."""

@@ -49,6 +49,10 @@ class Summary:
     """Indexed, but outside the default English encoder's language."""
     no_longer_in_source: int = 0
     """Kept in the index; `sync` removes them."""
+    annotated: dict[str, int] = field(default_factory=dict)
+    """For each stage that had work, the documents that it annotated. Annotations that were reused do not count."""
+    not_annotated: dict[str, int] = field(default_factory=dict)
+    """For each stage, the documents that it skipped, as it does those in a language that it lacks."""
     misfits: dict[str, int] = field(default_factory=dict)
     """For each field, the values that do not fit its type and so are NULL in filters."""
     bad_rows: tuple[BadRow, ...] = field(default=(), repr=False)

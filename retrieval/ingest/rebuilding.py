@@ -15,10 +15,11 @@ from retr.indexers.snapshot import Snapshot
 from retr.indexers.writer import Writer
 from retr.ingest.building import Builder
 from retr.ingest.document import Document, evenly_spaced, from_rows
+from retr.ingest.enriching import with_stage_fields
 from retr.ingest.options import Progress, Summary
 from retr.layout import Layout, lookup, store_text_fields
 from retr.models.source import keep_copies, remove_other_copies
-from retr.settings import Choices, Settings, choose
+from retr.settings import Choices, Settings, choose, without_stale_fits
 
 log = logging.getLogger(__name__)
 
@@ -35,25 +36,27 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
         if number in sampled:
             sample.append(document.opening())
 
-    settings = choose(Settings.load(snapshot.manifest.settings), choices, sample, models)
+    before = Settings.load(snapshot.manifest.settings)
+    settings = choose(before, choices, sample, models)
     sources = {
         name: replace(held, named=replace(held.named, text=text), found=replace(held.found, text=text))
         for name, held in settings.sources.items()
         if name in texts
     }
-    settings = replace(settings, sources=settings.sources | sources)
+    settings = without_stale_fits(replace(settings, sources=settings.sources | sources), before)
     keep_copies(settings.models, models)
-    fields, segments, encoded = survey.extend(new_fields()), [], 0
+    fields, segments = with_stage_fields(survey.extend(new_fields()), settings.stages), []
+    summary = Summary(updated=total, without_text=without_text)
     if total:
-        builder = Builder(writer.folder, settings, progress)
-        builder.known.use(writer.manifest.segments + writer.manifest.staged)
+        builder = Builder(writer.folder, settings, progress, choices.stages)
+        builder.reuse(writer.manifest.segments + writer.manifest.staged)
         with closing(builder.batches(_documents(snapshot, texts), total)) as batches:
             segments = [writer.stage(batch, fields) for batch, _ in batches]
-        encoded = builder.encoded_passages
+        summary = builder.with_counts(summary)
     writer.swap(segments, settings.dump(), fields)
     remove_other_copies(settings.models, models)
     writer.merge()
-    return Summary(updated=total, encoded_passages=encoded, without_text=without_text, misfits=dict(writer.misfits))
+    return replace(summary, misfits=dict(writer.misfits))
 
 
 def _sources_with(snapshot: Snapshot, text: tuple[str, ...]) -> set[str]:

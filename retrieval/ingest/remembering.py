@@ -11,15 +11,20 @@ from retr.readers.options import ReadOptions
 from retr.readers.sources import Source
 from retr.settings import SourceSettings
 
-_REMEMBERED = ("format", "date_order", "keep_text")
+_REMEMBERED = ("format", "date_order", "keep_text", "group_by", "message_fields")
 
 
 def reading_for(source: Source, stored: dict[str, SourceSettings], options: AddOptions, index: Path) -> ReadOptions:
     held = stored[source.name].reading if source.name in stored and source.is_named else {}
     layouts = [options.layout, *(settings.named for settings in stored.values())]
+    reading = options.reading
+    if reading.group_by or "group_by" in held:
+        reading = replace(reading, message_fields=options.layout.text)
+    reading = replace(reading, **{name: getattr(reading, name) or held[name] for name in _REMEMBERED if name in held})
+    if reading.group_by:
+        layouts.append(Layout((reading.group_by,), tuple(reading.message_fields)))
     return replace(
-        options.reading,
-        **{name: getattr(options.reading, name) or held[name] for name in _REMEMBERED if name in held},
+        reading,
         # Only a candidate, since the next export may well be UTF-8.
         legacy_encoding=held.get("encoding"),
         verbatim=tuple(dict.fromkeys(name for layout in layouts for name in layout.id + layout.text)),
@@ -45,6 +50,12 @@ def to_remember(layout: Layout, found: Layout, reading: ReadOptions) -> SourceSe
 
 
 def refuse_another_layout(label: str, held: SourceSettings, now: SourceSettings) -> None:
+    grouped, asked_group = (settings.reading.get("group_by", "") for settings in (held, now))
+    if asked_group and plain_name(asked_group) != plain_name(grouped):
+        raise SettingsError(
+            f"The documents from {label} were indexed with --group-by {grouped or 'left out'}, not {asked_group}. "
+            "Leave the option out to keep that. To change it, add --overwrite --sync."
+        )
     for option, asked, old, remedy in (
         ("--text", now.named.text, held.named.text or held.found.text, "run `retr reindex --text FIELD`"),
         ("--id", now.named.id, held.named.id or held.found.id, "add --overwrite --sync (`retr reindex` keeps ids)"),

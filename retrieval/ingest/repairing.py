@@ -93,7 +93,7 @@ def _rebuild(
 ) -> list[SegmentEntry]:
     rows = np.flatnonzero(read_live(folder, entry)).tolist()
     documents = from_rows(open_file(folder, entry, DOCUMENTS_FILE, map_table), rows)
-    builder = Builder(folder, settings, progress)
-    builder.known.use(manifest.segments)  # It passes over vectors that fail their checksum.
+    builder = Builder(folder, settings, progress, None)
+    builder.reuse(manifest.segments)  # It passes over vectors that fail their checksum.
     with closing(builder.batches(documents, len(rows))) as batches:
         return [write_segment(folder, batch, manifest.fields, Counter()) for batch, _ in batches]

@@ -1,6 +1,5 @@
 """The first pass. It reads each source once, checks every record, and spools them to a temporary file."""
 
-import difflib
 import logging
 import mmap
 import tempfile
@@ -20,8 +19,9 @@ from retr.indexers.records import Record
 from retr.ingest.document import Document, to_columns
 from retr.ingest.options import AddOptions
 from retr.ingest.remembering import layout_for, reading_for, to_remember
-from retr.layout import Layout, lookup, plain_name, read_id, store_text_fields
+from retr.layout import Layout, lookup, nearest_name, plain_name, read_id, store_text_fields
 from retr.limits import MAX_RECORD_BYTES
+from retr.readers.grouping import grouped
 from retr.readers.options import ReadOptions
 from retr.readers.rows import BadRow, Row, to_row
 from retr.readers.sources import Source
@@ -105,10 +105,14 @@ class _Validator:
     def read(self, source: Source) -> Iterator[tuple[str, Document]]:
         report = SourceReport(source, reading_for(source, self.stored, self.options, self.index))
         self.reports.append(report)
-        for row in source.read(report.reading):
+        rows, asked = source.read(report.reading), self.options.layout
+        if by := report.reading.group_by:
+            rows = grouped(rows, (by, *asked.id), report.reading.message_fields, source.label)
+            asked = Layout(asked.id or (by,))
+        for row in rows:
             if isinstance(row, Row):
                 if not report.records:
-                    report.layout = layout_for(source, row.record, self.stored, self.options.layout)
+                    report.layout = asked if by else layout_for(source, row.record, self.stored, asked)
                 try:
                     yield row.place, self._document(row.record, report)
                 except InputError as error:
@@ -156,9 +160,9 @@ class _Validator:
                 log.warning("%s has no records.", label)
             return
         fields = describe(self.survey.extend({}), ())
-        for name in self.options.layout.text:
+        for name in () if report.reading.group_by else self.options.layout.text:
             if name not in report.text_fields:
-                raise InputError(f"No record of {label} has the field {name!r}{_suggestion(name, list(fields))}.")
+                raise InputError(f"No record of {label} has the field {name!r}{nearest_name(name, list(fields))}.")
         if not report.has_text_field:  # As when an export's column is renamed, which must not blank the documents.
             also = " and add --overwrite" * (report.source.name in self.stored and not report.source.upserts)
             candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
@@ -175,9 +179,4 @@ class _Validator:
 
 def _nearest_field(names: tuple[str, ...], record: Record) -> str:
     absent = [name for name in names if name not in record and lookup(record, name) is None]
-    return _suggestion(absent[0], list(record)) if absent else ""
-
-
-def _suggestion(name: str, fields: list[str]) -> str:
-    nearest = difflib.get_close_matches(name, fields, n=1)
-    return f" (the nearest is {nearest[0]!r})" if nearest else f" (there are: {', '.join(fields[:20])})"
+    return nearest_name(absent[0], list(record)) if absent else ""

@@ -31,7 +31,8 @@ def load(ref: ModelRef, kind: Kind, *, quantised: bool = True, models: Path | No
 @lru_cache(8)
 def _load(ref: ModelRef, kind: Kind, quantised: bool, models: Path | None) -> Model:
     ref = ref if ref.revision else pin(ref.name)
-    identity = f"{_CONVERTER_VERSION} {kind} {quantised} {_family(ref)} {ref.revision}"
+    family = "" if kind in ("words", "writer") else _family(ref)
+    identity = f"{_CONVERTER_VERSION} {kind} {quantised} {family} {ref.revision}"
     folder = cache_folder() / "models" / hashlib.sha256(identity.encode()).hexdigest()[:24]
     return _open(folder) or _convert(ref, kind, quantised, models, folder)
 

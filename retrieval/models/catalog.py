@@ -21,6 +21,10 @@ def undeclared_prefixes(name: str) -> tuple[str, str]:
     return next((pair for pattern, pair in _PREFIXES.items() if re.search(pattern, name, re.I)), ("", ""))
 
 
+def is_classifier(architectures: list[str] | None) -> bool:
+    return any(name.endswith("ForSequenceClassification") for name in architectures or ())
+
+
 def defaults(*, multilingual: bool) -> tuple[str, str]:
     """An encoder and a re-ranker."""
     return (MULTILINGUAL_ENCODER, MULTILINGUAL_RERANKER) if multilingual else (ENGLISH_ENCODER, ENGLISH_RERANKER)

@@ -15,19 +15,25 @@ class Reranker:
 
     def score(self, query: str, passages: Sequence[str]) -> NDArray[np.float64]:
         """One logit a passage. A passage that does not fit beside the query scores as its best window."""
-        query = self._shortened(self.model.spec.query_prefix + query)
+        query = self._shortened(query)
+        return self._scores([(query, passage) for passage in passages])
 
-        def best_window(passage: str) -> float:
-            return max(float(self.model.session.output(window)[0]) for window in self._windows(query, passage))
+    def score_pairs(self, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float64]:
+        return self._scores([(self._shortened(query), passage) for query, passage in pairs])
+
+    def _scores(self, pairs: list[tuple[str, str]]) -> NDArray[np.float64]:
+        def best_window(pair: tuple[str, str]) -> float:
+            return max(float(self.model.session.output(window)[0]) for window in self._windows(*pair))
 
         # Longest first, so that the cores finish together.
-        order = sorted(range(len(passages)), key=lambda number: -len(passages[number]))
-        scores = np.empty(len(passages))
-        scores[order] = on_all_cores(best_window, [passages[number] for number in order])
+        order = sorted(range(len(pairs)), key=lambda number: -len(pairs[number][1]))
+        scores = np.empty(len(pairs))
+        scores[order] = on_all_cores(best_window, [pairs[number] for number in order])
         return scores
 
     def _shortened(self, query: str) -> str:
         """The query may take half of the model's input."""
+        query = self.model.spec.query_prefix + query
         offsets = self.model.tokenizer.encode(query, add_special_tokens=False).offsets
         limit = self.model.spec.max_tokens // 2
         return query if len(offsets) <= limit else query[: offsets[limit][0]]
@@ -47,5 +53,5 @@ class Reranker:
         return windows
 
 
-def relevance(logits: NDArray[np.floating]) -> NDArray[np.floating]:
-    return np.asarray((1 + np.tanh(logits / 2)) / 2)  # The logistic function, in a form that cannot overflow.
+def logistic(logits: NDArray[np.floating]) -> NDArray[np.floating]:
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)  # In this form it cannot overflow.

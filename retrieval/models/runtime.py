@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -26,8 +26,8 @@ OVERFLOW_FILE = "overflow.onnx"
 _CALLS_BEFORE_WIDENING = 10  # A second session takes longer to load than a few calls save.
 _WIDEST = 4
 
-Kind = Literal["encoder", "reranker"]
-Feed = dict[str, NDArray[np.int64]]
+Kind = Literal["encoder", "reranker", "words", "writer"]
+Feed = dict[str, NDArray[Any]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -93,7 +93,7 @@ class Model:
         self.spec = Spec(**json.loads((folder / SPEC_FILE).read_bytes()))
         self.tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self.session = open_session(folder)
-        self._folder = folder
+        self.folder = folder
         self._callers: list[None] = []
         self._lone_calls = 0
         self._wide_sessions: dict[int, Session] = {}  # By process: a forked child inherits no threads.
@@ -110,8 +110,8 @@ class Model:
         self._lone_calls += 1
         if self._lone_calls > _CALLS_BEFORE_WIDENING and cores() > 1 and os.getpid() not in self._wide_sessions:
             self._wide_sessions[os.getpid()] = self.session  # Stands in if the cache has been deleted meanwhile.
-            if self._folder.is_dir():
-                self._wide_sessions[os.getpid()] = open_session(self._folder, min(cores(), _WIDEST))
+            if self.folder.is_dir():
+                self._wide_sessions[os.getpid()] = open_session(self.folder, min(cores(), _WIDEST))
         return self._wide_sessions.get(os.getpid(), self.session)
 
 

@@ -1,13 +1,16 @@
 """Pins a model's name to exact contents: a hub commit, or the hash of a folder."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -39,7 +42,7 @@ def pin(model: str | os.PathLike[str], known: ModelRef | None = None) -> ModelRe
     model = os.fspath(model)
     folder = Path(model).expanduser()
     if model and folder.is_dir():
-        return _pin_folder(folder.resolve())
+        return _pin_unchanged(folder.resolve(), _stamps(folder))
     if known and model == known.name and known.revision:
         return known
     parts = _HUB_NAME.fullmatch(model)
@@ -97,14 +100,58 @@ def location(ref: ModelRef, models: Path | None) -> Path:
     return copy if copy and copy.is_dir() else Path(ref.name)
 
 
+def small_file(ref: ModelRef, name: str, models: Path | None = None) -> Any:
+    """The contents of one of a model's JSON files, or None if it has no such file."""
+    path = location(ref, models) / name if ref.local else _fetched(ref, name)
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise ModelError(f"{path} is damaged: {error}.") from error
+
+
+def _fetched(ref: ModelRef, name: str) -> Path:
+    """The hub is asked once, unless it cannot be reached."""
+    answer = cache_folder() / "files" / f"{ref.revision}-{name}"
+    if not answer.exists():
+        from huggingface_hub import errors, hf_hub_download
+
+        try:
+            contents = Path(hf_hub_download(ref.name, name, revision=ref.revision)).read_bytes()
+        except errors.RemoteEntryNotFoundError:
+            contents = b"null"
+        except (OSError, ValueError):
+            return answer
+        answer.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(answer, contents)
+    return answer
+
+
 def _model_files(folder: Path) -> list[Path]:
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return sorted(file for file in files if not any(map(_NOT_THE_MODEL.fullmatch, file.parts)))
 
 
-def _pin_folder(folder: Path) -> ModelRef:
+def _stamps(folder: Path) -> tuple[object, ...]:
+    _require_model(folder)
+    found = ((file, (folder / file).stat()) for file in _model_files(folder))
+    return tuple((file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in found)
+
+
+@lru_cache(16)
+def _pin_unchanged(folder: Path, stamps: tuple[object, ...]) -> ModelRef:
+    """Hashing the weights takes far longer than comparing two texts does."""
+    return _pin_folder(folder)
+
+
+def _require_model(folder: Path) -> None:
     if not any((folder / name).is_file() for name in ("modules.json", "config.json")):
         raise ModelError(f"{folder} is not a model folder: it has no modules.json or config.json.")
+
+
+def _pin_folder(folder: Path) -> ModelRef:
+    _require_model(folder)
     listing = "".join(f"{file.as_posix()} {checksum(folder / file)}\n" for file in _model_files(folder))
     return ModelRef(str(folder), hashlib.sha256(listing.encode()).hexdigest()[:32], local=True)
 

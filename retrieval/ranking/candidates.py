@@ -10,7 +10,6 @@ from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows, distinct
 from retr.indexers.vectors import Scores
 
-DENSE_WEIGHT = 0.6
 LIST_DEPTH = 100
 
 Floats = NDArray[np.floating]
@@ -55,6 +54,7 @@ class FirstStage:
     allowed: Mask | None
     depth: int  # Each list is widened until it could fill this many hits.
     per_document: int
+    dense_weight: float
 
     def dense(self, vector: Scores) -> Ranking:
         wanted = self.depth
@@ -82,8 +82,8 @@ class FirstStage:
         if dense and keyword:
             # A list of few matches goes on with the passages that score 0.
             best_matches = np.concatenate([keyword.scores, np.zeros_like(dense.scores)])[: len(dense.scores)]
-            mixed = DENSE_WEIGHT * _standardised(cosines, dense.scores)
-            mixed += (1 - DENSE_WEIGHT) * _standardised(matches, best_matches)
+            mixed = self.dense_weight * _standardised(cosines, dense.scores)
+            mixed += (1 - self.dense_weight) * _standardised(matches, best_matches)
         else:
             mixed = cosines if dense else matches
         return Candidates(rows, mixed, cosines, matches, mixed, unscored).take(self._order(rows, mixed))

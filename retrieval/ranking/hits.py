@@ -1,9 +1,7 @@
 """What a search returns."""
 
 import math
-from bisect import bisect_right
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,8 +9,8 @@ import numpy as np
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import distinct
-from retr.layout import ID_NAMES, SECTIONS_FIELD, load_text_fields, plain_name
-from retr.models.reranker import relevance
+from retr.layout import ID_NAMES, SECTIONS_FIELD, load_text_fields, plain_name, section_at
+from retr.models.reranker import logistic
 from retr.ranking.candidates import Candidates
 from retr.ranking.options import SearchOptions
 from retr.results import Results
@@ -26,6 +24,8 @@ class Explanation:
     keyword: float | None
     mixed: float
     rerank: float | None
+    added: tuple[str, ...] = ()
+    """What enrichment added to the passage's searchable form."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,16 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
     columns = [snapshot.documents.values(name, shown) for name in ("id", "text_fields", "record")]
     documents = dict(zip(shown.tolist(), map(_Document, *columns), strict=True))
     stages = (candidates.score, candidates.cosine, candidates.bm25, candidates.mixed, candidates.logit)
-    scores = np.column_stack([*stages, relevance(candidates.logit)]).tolist()
+    scores = np.column_stack([*stages, logistic(candidates.logit)]).tolist()
 
     hits = Hits()
     own_starts = snapshot.passages.numbers("start")[rows].tolist()
-    for owner, own_start, start, end, values in zip(owners.tolist(), own_starts, starts, ends, scores, strict=True):
+    additions = snapshot.passages.values("added", rows) if options.explain else [""] * len(rows)
+    places = zip(owners.tolist(), own_starts, starts, ends, additions, scores, strict=True)
+    for owner, own_start, start, end, added, values in places:
         score, cosine, bm25, mixed, logit, relevant = values
         document = documents[owner]
+        explanation = Explanation(_known(cosine), _known(bm25), mixed, _known(logit), tuple(added.splitlines()))
         hit = Hit(
             id=document.id,
             score=score,
@@ -79,7 +82,7 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
             start=start,
             end=end,
             metadata=document.metadata_at(own_start),
-            explanation=Explanation(_known(cosine), _known(bm25), mixed, _known(logit)) if options.explain else None,
+            explanation=explanation if options.explain else None,
         )
         hits.append(hit)
     return hits
@@ -99,9 +102,8 @@ class _Document:
         }
 
     def metadata_at(self, offset: int) -> dict[str, Any]:
-        """The record's other fields, with the page or heading that the offset falls under."""
-        before = bisect_right(self._sections, offset, key=itemgetter("start"))
-        section = self._sections[before - 1] if before else {}
+        """The record's other fields, with the page, heading or turn that the offset falls under."""
+        section = section_at(self._sections, offset)
         return self._metadata | {name: value for name, value in section.items() if name != "start"}
 
 

@@ -25,20 +25,30 @@ class SearchOptions:
     per_document: int = 1
     context: int = 0
     explain: bool = False
+    speaker: str | None = None
 
     def __post_init__(self) -> None:
         for name, least in (("k", 1), ("per_document", 1), ("context", 0)):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or not least <= int(value) <= MAX_K:
-                raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}.")
+            require_count(name, getattr(self, name), least)
         if self.mode not in get_args(Mode):
             raise UsageError(f"mode is {self.mode!r}, and must be one of: {', '.join(get_args(Mode))}.")
-        if self.min_relevance is not None and not 0 <= self.min_relevance <= 1:
-            raise UsageError(f"min_relevance is {self.min_relevance}, and must be from 0 to 1.")
+        require_share("min_relevance", self.min_relevance)
         if self.min_relevance is not None and not self.rerank:
             raise UsageError("Relevance comes from the re-ranker, so min_relevance needs re-ranking on.")
+        if self.speaker is not None and not (isinstance(self.speaker, str) and self.speaker.strip()):
+            raise UsageError(f"speaker is {self.speaker!r}, and must be a role such as user or agent, or a name.")
         if self.params is not None and len(self.params) and self.where is None:
             raise UsageError("params fill the placeholders of `where`, and there is no `where`.")
+
+
+def require_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= MAX_K:
+        raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}.")
+
+
+def require_share(name: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise UsageError(f"{name} is {value}, and must be from 0 to 1.")
 
 
 def searchable(text: str, what: str = "query") -> str:

@@ -11,17 +11,18 @@ from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask
 from retr.indexers.vectors import Scores
-from retr.models.reranker import relevance
+from retr.models.reranker import logistic
 from retr.models.runtime import on_all_cores
 from retr.ranking import blending
 from retr.ranking.candidates import LIST_DEPTH, Candidates, FirstStage, places_in_document
 from retr.ranking.hits import Hits, to_hits
 from retr.ranking.options import SearchOptions, searchable
-from retr.settings import Settings
+from retr.settings import Settings, Tuning
+from retr.text.speakers import keys_asked
 from retr.text.words import analyser_for
 
 
-class _Stopwatch:
+class Stopwatch:
     def __init__(self, laps: dict[str, float] | None = None) -> None:
         self.laps = dict(laps or {})
         self._last = time.perf_counter()
@@ -35,27 +36,37 @@ def search(snapshot: Snapshot, queries: Sequence[str], options: SearchOptions) -
     queries = [searchable(query) for query in queries]
     if not queries:
         return []
-    clock = _Stopwatch()
-    searcher = _Searcher(snapshot, options, clock, len(queries))
+    clock = Stopwatch()
+    searcher = Searcher(snapshot, options, clock, len(queries))
     vectors = searcher.encode(queries)
     if searcher.encoder:
         clock.lap("encode", len(queries))
-    return [searcher.run(*pair, _Stopwatch(clock.laps)) for pair in zip(queries, vectors, strict=True)]
+    return [searcher.run(*pair, Stopwatch(clock.laps)) for pair in zip(queries, vectors, strict=True)]
 
 
-class _Searcher:
-    def __init__(self, snapshot: Snapshot, options: SearchOptions, clock: _Stopwatch, queries: int) -> None:
+class Searcher:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        options: SearchOptions,
+        clock: Stopwatch,
+        queries: int = 1,
+        tuning: Tuning | None = None,
+    ) -> None:
         self.snapshot, self.options = snapshot, options
         settings, models = Settings.load(snapshot.manifest.settings), snapshot.folder / MODELS_FOLDER
-        allowed = _allowed_passages(snapshot, options)
+        self.tuning = tuning or settings.tuning or Tuning()
+        allowed = allowed_passages(snapshot, options)
         clock.lap("filter", queries)
-        self.stage = FirstStage(snapshot, allowed, max(options.k, LIST_DEPTH), options.per_document)
+        depth = max(options.k, LIST_DEPTH)
+        self.stage = FirstStage(snapshot, allowed, depth, options.per_document, self.tuning.dense_weight)
         has_text = bool(snapshot.passage_count)
         if has_text and options.min_relevance is not None and not settings.reranker:
             raise UsageError("min_relevance needs a re-ranker. Add one with `retr reindex --reranker MODEL`.")
         self.analyser = analyser_for(settings.language or "en")
         self.encoder = settings.load_encoder(models) if has_text and options.mode != "keyword" else None
-        self.reranker = settings.load_reranker(models) if has_text and options.rerank and settings.reranker else None
+        reranks = options.rerank and (self.tuning.rerank_weight > 0 or options.min_relevance is not None)
+        self.reranker = settings.load_reranker(models) if has_text and reranks and settings.reranker else None
         clock.lap("load", queries)
 
     def encode(self, queries: list[str]) -> Sequence[Scores | None]:
@@ -65,16 +76,16 @@ class _Searcher:
             return [self.encoder.encode_query(queries[0])]
         return on_all_cores(self.encoder.encode_query, queries)
 
-    def run(self, query: str, vector: Scores | None, clock: _Stopwatch) -> Hits:
+    def run(self, query: str, vector: Scores | None, clock: Stopwatch) -> Hits:
         snapshot, options = self.snapshot, self.options
         candidates = self._first_stage(query, vector, clock)
         if self.reranker:
-            candidates = blending.rerank(snapshot, self.reranker, query, candidates, options.per_document)
+            candidates = blending.rerank(snapshot, self.reranker, query, candidates, options.per_document, self.tuning)
         candidates = candidates.take(places_in_document(snapshot, candidates.rows) < options.per_document)
         if self.reranker and options.min_relevance is not None:
             unscored = np.flatnonzero(np.isnan(candidates.logit[: options.k]))
             candidates = blending.with_logits(snapshot, self.reranker, query, candidates, unscored)
-            candidates = candidates.take(relevance(candidates.logit) >= options.min_relevance)
+            candidates = candidates.take(logistic(candidates.logit) >= options.min_relevance)
         if self.reranker:
             clock.lap("rerank")
         hits = to_hits(snapshot, candidates.take(slice(options.k)), options)
@@ -82,7 +93,7 @@ class _Searcher:
         hits.timings = clock.laps
         return hits
 
-    def _first_stage(self, query: str, vector: Scores | None, clock: _Stopwatch) -> Candidates:
+    def _first_stage(self, query: str, vector: Scores | None, clock: Stopwatch) -> Candidates:
         dense = bm25 = keyword = None
         if vector is not None:
             dense = self.stage.dense(vector)
@@ -96,7 +107,7 @@ class _Searcher:
         return candidates
 
 
-def _allowed_passages(snapshot: Snapshot, options: SearchOptions) -> Mask | None:
+def allowed_passages(snapshot: Snapshot, options: SearchOptions) -> Mask | None:
     allowed = snapshot.live_passages
     if options.where is not None:
         documents = np.zeros(len(snapshot.documents), bool)
@@ -105,4 +116,10 @@ def _allowed_passages(snapshot: Snapshot, options: SearchOptions) -> Mask | None
     if options.contains is not None:
         containing = scoring.containing(snapshot, searchable(options.contains, "phrase"))
         allowed = containing if allowed is None else containing & allowed
+    if options.speaker is not None:
+        speaker, side = keys_asked(options.speaker)
+        spoken = snapshot.passages.numbers("speaker") == np.uint64(speaker)
+        if side:
+            spoken |= snapshot.passages.numbers("side") == side
+        allowed = spoken if allowed is None else spoken & allowed
     return allowed

@@ -1,13 +1,16 @@
 """One file to rows, by its format."""
 
+import logging
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 from retr.errors import InputError
 from retr.readers.delimited import read_delimited
 from retr.readers.documents import read_document
 from retr.readers.frames import read_parquet
+from retr.readers.grids import known_names
 from retr.readers.json_files import read_json
 from retr.readers.options import DOCUMENT_FORMATS, FORMATS, ReadOptions, format_of
 from retr.readers.rows import BadRow, Row, to_row
@@ -16,6 +19,8 @@ from retr.readers.workbooks import read_workbook
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"%PDF": "pdf"}
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+log = logging.getLogger(__name__)
 
 
 def read_file(path: Path | None, label: str, name: str, options: ReadOptions) -> Iterator[Row | BadRow]:
@@ -32,6 +37,8 @@ def read_file(path: Path | None, label: str, name: str, options: ReadOptions) ->
             yield from read_workbook(file, label, options)
         else:
             text = as_text(file, label, options)
+            if kind == "csv" and options.may_be_lines and not (options.format or (path and format_of(path))):
+                kind = _lines_or_table(text, label, options)
             if kind == "lines":
                 lines = enumerate(lines_of(text, label), 1)
                 yield from (Row(f"{label}, line {n}", {"text": line.strip()}) for n, line in lines if line.strip())
@@ -53,3 +60,12 @@ def _by_contents(file: IO[bytes], label: str) -> str:
     if start == b"<":
         raise InputError(f"Cannot tell the format of {label}. Give --format, one of: {', '.join(FORMATS)}.")
     return "json" if start in (b"{", b"[") else "csv"
+
+
+def _lines_or_table(text: TextIO, label: str, options: ReadOptions) -> str:
+    cells = re.split(r'[,;\t|"]', next(lines_of(text, label), "").strip())
+    if known_names(cells, options):
+        return "csv"
+    if len(cells) > 1:
+        log.info("%s is read as one text a line. If it is a table, give --format csv.", label)
+    return "lines"

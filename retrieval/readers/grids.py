@@ -49,6 +49,9 @@ def known_names(header: list[str], options: ReadOptions) -> int:
 
 def read_grid(grid: Grid, options: ReadOptions, decimal: str | None) -> Iterator[Row | BadRow]:
     above, header = find_header(grid, options)
+    first = len(above) + 1
+    if not options.has_header:
+        above, header, first = [], [""] * len(header), 0
     for place, cells in above:
         log.info("%s: taken for a title above the header: %s", place, " ".join(cells)[:60])
     names = sql_names(
@@ -61,7 +64,7 @@ def read_grid(grid: Grid, options: ReadOptions, decimal: str | None) -> Iterator
         for line in _filled(grid):
             if isinstance(line, BadRow):
                 yield line
-            elif (passed := passed + 1) > len(above) + 1 and (line[1] != header or len(header) == 1):
+            elif (passed := passed + 1) > first and (line[1] != header or len(header) == 1):
                 place, cells = line  # Joined exports repeat their header.
                 if len(cells) > len(header):
                     reason = f"it has {len(cells)} cells and the header has {len(header)}, so a quote may be missing"
@@ -70,7 +73,9 @@ def read_grid(grid: Grid, options: ReadOptions, decimal: str | None) -> Iterator
                     yield place, cells + [""] * (len(header) - len(cells))
 
     kept = ["version", *map(plain_name, options.keep_text)]
-    columns = [Column(name, _is_verbatim(name, options) or plain_name(name) in kept) for name in names]
+    columns = [
+        Column(name, options.all_text or _is_verbatim(name, options) or plain_name(name) in kept) for name in names
+    ]
     for line in body():
         if not isinstance(line, BadRow):
             for column, cell in zip(columns, line[1], strict=True):
@@ -82,7 +87,9 @@ def read_grid(grid: Grid, options: ReadOptions, decimal: str | None) -> Iterator
             yield line
         else:
             place, cells = line
-            yield Row(place, {names[n]: convert[n](cells[n]) if cells[n] else None for n in used})
+            yield Row(
+                place, {names[n]: convert[n](cells[n]) if cells[n] else None for n in used}, [cells[n] for n in used]
+            )
 
 
 def _is_verbatim(name: str, options: ReadOptions) -> bool:

@@ -33,6 +33,11 @@ class ReadOptions:
     keep_text: Sequence[str] = ()
     legacy_encoding: str | None = None  # What to expect of a file that is not Unicode.
     verbatim: tuple[str, ...] = ()  # Columns that are ids or text, whatever their cells look like.
+    all_text: bool = False
+    may_be_lines: bool = False  # In a pipe, where no usual name heads the text.
+    has_header: bool = True
+    group_by: str | None = None  # The field that names the conversation of each row.
+    message_fields: Sequence[str] = ()
     base: Path | None = None  # A document named on its own has its path from here as its id.
 
     def __post_init__(self) -> None:

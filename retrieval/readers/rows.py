@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -22,6 +22,7 @@ TOO_DEEP = f"the record is nested more than {MAX_NESTING} levels deep"
 class Row:
     place: str
     record: Record
+    cells: Sequence[str] | None = None  # The record's values as a table spelt them.
 
 
 @dataclass(frozen=True)

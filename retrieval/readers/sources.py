@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -63,6 +63,17 @@ def read_records(data: Data, options: ReadOptions) -> Iterator[Row]:
             if isinstance(row, BadRow):
                 raise row.error()
             yield row
+
+
+def is_python_list(data: Data) -> bool:
+    """Whether this is plain items, and neither a path nor a table."""
+    return isinstance(data, Sequence | Set | ValuesView | Iterator) and not isinstance(data, str | bytes)
+
+
+def one_a_line(data: Data, options: ReadOptions) -> ReadOptions:
+    """For a list of texts, where a .txt file has one on each line and is not one document."""
+    is_text_file = isinstance(data, str | os.PathLike) and format_of(Path(data)) == "txt"
+    return replace(options, format="lines") if is_text_file and not options.format else options
 
 
 def _open_path(given: Any) -> Source:

@@ -13,3 +13,8 @@ def mend(text: str) -> str:
 
     # Full-width punctuation is how Chinese and Japanese are written, and what the models saw in training.
     return ftfy.fix_text(text, unescape_html=True, fix_character_width=False)
+
+
+def well_formed(text: str) -> str:
+    """With `?` for each half of a surrogate pair, which tokenizers refuse."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

@@ -68,11 +68,11 @@ class Analyser:
                         yield place, min(place + 2, token.end())
                     elif text[place] in wanted and text[place] not in in_a_pair:
                         yield place, place + 1
-            elif _code(_normalised(token[0])) in wanted:
+            elif _code(normalised(token[0])) in wanted:
                 yield token.span()
             else:
                 for word in _WORD.finditer(text, *token.span()):
-                    if self._stem(_normalised(word[0])) in wanted:
+                    if self._stem(normalised(word[0])) in wanted:
                         yield word.span()
 
     def _query_terms(self, query: str) -> list[str]:
@@ -82,7 +82,7 @@ class Analyser:
         return tuple(map(_key, self._terms(chunk)))
 
     def _terms(self, text: str, skipped: frozenset[str] = frozenset(), *, is_query: bool = False) -> Iterator[str]:
-        for token in _TOKEN.finditer(_normalised(text)):
+        for token in _TOKEN.finditer(normalised(text)):
             if run := token["run"]:
                 if not (is_query and _TWO_HAN.fullmatch(run)):  # That is one word, not two.
                     yield from run
@@ -100,7 +100,7 @@ class Analyser:
     def _stem(self, word: str) -> str:
         # Other languages' stemmers need their accents.
         with self._stemming:
-            return _unaccented(self._stemmer.stemWord(_unaccented(word) if self._is_english else word))
+            return unaccented(self._stemmer.stemWord(unaccented(word) if self._is_english else word))
 
 
 @cache
@@ -120,9 +120,9 @@ def _code(token: str) -> str | None:
     return token.translate(dict.fromkeys(map(ord, "-_/,")))
 
 
-def _normalised(text: str) -> str:
+def normalised(text: str) -> str:
     return text.lower() if text.isascii() else _INVISIBLE.sub("", unicodedata.normalize("NFKC", text)).casefold()
 
 
-def _unaccented(word: str) -> str:
+def unaccented(word: str) -> str:
     return word if word.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", word))

@@ -12,7 +12,7 @@ from retr.errors import InputError, QueryError
 from retr.layout import BODY_NAMES, Layout, lookup, read_id, text_of
 from retr.ranking.options import searchable
 from retr.readers.options import ReadOptions, format_of
-from retr.readers.sources import read_records
+from retr.readers.sources import one_a_line, read_records
 
 Judgments = dict[str, dict[str, int]]
 
@@ -23,8 +23,7 @@ _GRADE_COLUMNS = ("score", "relevance", "grade", "label", "rel")
 
 def read_queries(path: str | os.PathLike[str], encoding: str | None = None) -> dict[str, str]:
     """Each query's text by its id, from any table or a .txt file of one a line. Without ids they count from 1."""
-    one_a_line = format_of(Path(path)) == "txt"
-    options = ReadOptions("lines" if one_a_line else None, encoding, verbatim=("query", "query_id", "qid"))
+    options = one_a_line(path, ReadOptions(encoding=encoding, verbatim=("query", "query_id", "qid")))
     queries: dict[str, str] = {}
     for number, row in enumerate(read_records(path, options), 1):
         try:

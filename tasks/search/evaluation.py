@@ -41,16 +41,9 @@ def best_scores(hits: Hits) -> dict[str, float]:
     return scores
 
 
-def evaluate(
-    index: Index,
-    queries: Mapping[str, str],
-    judgments: Mapping[str, Mapping[str, int]],
-    *,
-    k: int = 100,
-    progress: Progress = no_progress,
-    **options: Any,
-) -> Evaluation:
-    """Score the queries that have judgments; one with no hits scores 0. `options` are `Index.search`'s."""
+def judged_queries(
+    index: Index, queries: Mapping[str, str], judgments: Mapping[str, Mapping[str, int]]
+) -> dict[str, str]:
     judged = {name: text for name, text in queries.items() if name in judgments}
     if not judged:
         raise InputError(
@@ -65,6 +58,20 @@ def evaluate(
         log.warning("%d of the %d judged documents are not in the index.", absent, len(documents))
     if len(judged) < len(judgments):
         log.warning("%d judged queries are not among those given, and are left out.", len(judgments) - len(judged))
+    return judged
+
+
+def evaluate(
+    index: Index,
+    queries: Mapping[str, str],
+    judgments: Mapping[str, Mapping[str, int]],
+    *,
+    k: int = 100,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Evaluation:
+    """Score the queries that have judgments; one with no hits scores 0. `options` are `Index.search`'s."""
+    judged = judged_queries(index, queries, judgments)
     per_query = {
         name: score_query(best_scores(hits), judgments[name])
         for name, hits in run_queries(index, judged, progress, k=k, **options)

@@ -168,7 +168,7 @@ def test_repeated_and_missing_column_names_lose_no_value(saved):
         ("a.csv", "sku,text\n1,one\n2,two,x\n3,three,y\n", "line 3: it has 3 cells"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b"', "line 3: not valid JSON"),
         ("a.json", '{"cats": [{"text": "a"}], "dogs": [{"text": "b"}]}', "several arrays of records: cats, dogs"),
-        ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n' * 99)[:-9], "ended before"),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n' * 99, mtime=0)[:-9], "ended before"),
         ("a.xlsx", "not a workbook", "as an xlsx workbook"),
         ("a.parquet", "PAR1 and no more", "as Parquet"),
         ("a.pdf", "not a PDF", "as PDF"),

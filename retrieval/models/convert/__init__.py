@@ -1,4 +1,4 @@
-"""Turns a sentence-transformers model into a checked, quantised ONNX model.
+"""Turns a sentence-transformers model, or a transformer and its adapter, into a checked, quantised ONNX model.
 
-This package imports torch, so it only ever runs in a process of its own: see `retr.models.cache`.
+This package imports torch, so a conversion runs in a process of its own: see `retr.models.cache`.
 """

@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from retr.models.convert import writing
+from retr.models.convert.adapted import Adapted
 from retr.models.convert.checked import convert
 from retr.models.convert.original import Original
 
@@ -11,7 +13,14 @@ from retr.models.convert.original import Original
 def main() -> None:
     job = json.loads(sys.argv[1])
     try:
-        original = Original.load(job["kind"], job["name"], job["location"], job["revision"])
+        if job["kind"] == "writer":
+            writing.convert(Path(job["location"]), Path(job["folder"]), quantised=job["quantised"])
+            return
+        original: Original | Adapted
+        if job["kind"] == "words":
+            original = Adapted.load(Path(job["location"]))
+        else:
+            original = Original.load(job["kind"], job["name"], job["location"], job["revision"])
         convert(original, Path(job["folder"]), quantised=job["quantised"])
     except Exception as error:
         print("\n" + (" ".join(str(error).split())[:500] or type(error).__name__))

@@ -10,6 +10,7 @@ import numpy as np
 
 from retr.errors import ModelError
 from retr.models.convert import native, traced
+from retr.models.convert.adapted import Adapted
 from retr.models.convert.calibrate import Floats, choose_recipes
 from retr.models.convert.graph import Graph
 from retr.models.convert.original import Original
@@ -17,7 +18,7 @@ from retr.models.convert.quantise import halve_embeddings, overflow_test, quanti
 from retr.models.runtime import MODEL_FILE, OVERFLOW_FILE, SPEC_FILE, TOKENIZER_FILE, open_session
 
 MIN_FIDELITY = 0.995
-_MIN_FLOAT_FIDELITY = 0.9999
+MIN_FLOAT_FIDELITY = 0.9999
 _QUANTISED_SHARES = (1.0, 0.9, 0.75, 0.5)
 
 
@@ -35,7 +36,7 @@ def fidelity(converted: Floats, original: Floats) -> float:
     return float(np.vecdot(_unit(converted - centre), _unit(original - centre)).mean())
 
 
-def convert(original: Original, folder: Path, *, quantised: bool) -> None:
+def convert(original: Original | Adapted, folder: Path, *, quantised: bool) -> None:
     path = folder / MODEL_FILE
     overflow_test().save(folder / OVERFLOW_FILE)
     feeds, expected = original.feeds(original.held_out), original.outputs(original.held_out)
@@ -43,11 +44,12 @@ def convert(original: Original, folder: Path, *, quantised: bool) -> None:
     def save_and_check(graph: Graph) -> float:
         graph.save(path)
         session = open_session(folder)
-        return fidelity(np.array([session.output(inputs) for inputs in feeds]), expected)
+        outputs = np.concatenate([session.output(inputs) for inputs in feeds])
+        return fidelity(outputs.reshape(expected.shape), expected)
 
-    exact = next((graph for graph in _graphs(original) if save_and_check(graph) >= _MIN_FLOAT_FIDELITY), None)
+    exact = next((graph for graph in _graphs(original) if save_and_check(graph) >= MIN_FLOAT_FIDELITY), None)
     if exact is None:
-        raise ModelError("its ONNX export does not give the outputs that sentence-transformers gives")
+        raise ModelError("its ONNX export does not give the outputs that the original gives")
 
     recipes = choose_recipes(exact, original.feeds(original.calibration), path) if quantised else {}
     safest_first = sorted(recipes, key=lambda name: recipes[name].error)
@@ -64,7 +66,7 @@ def convert(original: Original, folder: Path, *, quantised: bool) -> None:
     (folder / SPEC_FILE).write_text(json.dumps(asdict(spec), indent=1))
 
 
-def _graphs(original: Original) -> Iterator[Graph]:
+def _graphs(original: Original | Adapted) -> Iterator[Graph]:
     with suppress(native.UnsupportedError):
         yield native.build(original)
     yield traced.build(original)

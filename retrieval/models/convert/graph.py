@@ -80,15 +80,16 @@ class Graph:
                     tensor.external_data.add(key=key, value=str(value))
                 file.write(np.ascontiguousarray(array).data)
                 tensors.append(tensor)
-        graph = helper.make_graph(
-            self.nodes,
-            "model",
-            [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [1, "tokens"]) for name in self.inputs],
-            [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],
-            tensors,
-        )
+        inputs = [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [1, "tokens"]) for name in self.inputs]
+        path.write_bytes(self.to_proto(inputs, tensors, outputs).SerializeToString())
+
+    def to_proto(
+        self, inputs: list[onnx.ValueInfoProto], tensors: list[onnx.TensorProto], outputs: Sequence[str] = (OUTPUT,)
+    ) -> onnx.ModelProto:
+        results = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs]
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid(CONTRIB, 1)]
-        path.write_bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+        graph = helper.make_graph(self.nodes, "model", inputs, results, tensors)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def _new_name(self, kind: str) -> str:
         self.names_used += 1

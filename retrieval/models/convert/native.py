@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from retr.models.convert.adapted import Adapted
 from retr.models.convert.graph import CONTRIB, OUTPUT, Graph
 from retr.models.convert.original import Original
 
@@ -17,7 +18,11 @@ class UnsupportedError(Exception):
     """The model has a part that is not written out here."""
 
 
-def build(original: Original) -> Graph:
+def build(original: Original | Adapted) -> Graph:
+    if isinstance(original, Adapted):
+        builder = _Builder(original.spec.max_tokens, has_types=False)
+        builder.op("Identity", builder.states(original.model, first_only=False), output=OUTPUT)
+        return builder.graph
     builder = _Builder(original.spec.max_tokens, has_types=original.has_types)
     first, *rest = original.model
     kinds = [type(module).__name__ for module in (first, *rest)]
@@ -50,14 +55,15 @@ class _Builder:
     def pool(self, model: Any, mode: str) -> str:
         if mode not in ("cls", "mean"):
             raise UnsupportedError
+        return self.mean(self.states(model, first_only=mode == "cls"))
+
+    def states(self, model: Any, *, first_only: bool) -> str:
         kind = model.config.model_type
         if kind in ("bert", "roberta", "xlm-roberta") and not model.config.is_decoder:
-            states = self.bert(model, first_only=mode == "cls")
-        elif kind == "modernbert":
-            states = self.modernbert(model, first_only=mode == "cls")
-        else:
-            raise UnsupportedError
-        return self.mean(states)
+            return self.bert(model, first_only=first_only)
+        if kind == "modernbert":
+            return self.modernbert(model, first_only=first_only)
+        raise UnsupportedError
 
     def classify(self, model: Any) -> str:
         kind, head = type(model).__name__, getattr(model, "classifier", None)

@@ -1,23 +1,19 @@
 """The model as sentence-transformers runs it: the source of the weights and the reference for every check."""
 
-import tomllib
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sentence_transformers import CrossEncoder, SentenceTransformer
 from tokenizers import Tokenizer
 from transformers import AutoConfig
 
 from retr.errors import ModelError
-from retr.models.catalog import MAX_TOKENS, undeclared_prefixes
+from retr.models.catalog import MAX_TOKENS, is_classifier, undeclared_prefixes
+from retr.models.convert.probes import Probe, read_probes
 from retr.models.runtime import Feed, Kind, Spec, feed
-
-Probe = tuple[str, str]  # A query and a passage.
 
 
 @dataclass
@@ -28,17 +24,18 @@ class Original:
 
     @classmethod
     def load(cls, kind: Kind, name: str, location: str, revision: str | None) -> "Original":
+        from sentence_transformers import CrossEncoder, SentenceTransformer  # Slow, and an adapted model needs none.
+
         options = {"revision": revision, "device": "cpu", "model_kwargs": {"dtype": torch.float32}}
         if kind == "reranker":
             config = AutoConfig.from_pretrained(location, revision=revision)
-            if not _is_classifier(config) or config.num_labels != 1:
+            if not is_classifier(config.architectures) or config.num_labels != 1:
                 raise ModelError("it is not a cross-encoder with one score a pair, so it cannot re-rank")
             model = CrossEncoder(location, **options)
         else:
             model = SentenceTransformer(location, **options)
-            if _is_classifier(getattr(model.transformers_model, "config", None)) and not _declares_modules(
-                location, revision
-            ):
+            config = getattr(model.transformers_model, "config", None)
+            if is_classifier(getattr(config, "architectures", None)) and not _declares_modules(location, revision):
                 raise ModelError("it is a cross-encoder, which gives no vectors; use it as the re-ranker")
         model.eval()
         max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
@@ -48,7 +45,7 @@ class Original:
         if type(model[0]).__name__ == "StaticEmbedding":
             tokenizer.post_processor = None
             model.tokenizer.no_truncation()
-        query_prefix, passage_prefix = _prefixes(model, name)
+        query_prefix, passage_prefix = prefixes_of(model, name)
         excludes_prefix = any(not getattr(module, "include_prompt", True) for module in model)
         spec = Spec(
             kind=kind,
@@ -104,8 +101,7 @@ class Original:
 
     @cached_property
     def _probes(self) -> list[Probe]:
-        rows = tomllib.loads(files(__package__).joinpath("probes.toml").read_text("utf-8"))["probes"]
-        probes = [(query, passage) for query, passage in rows]
+        probes = read_probes()
         # Long texts, to reach the last positions and the edge of a sliding window.
         probes += [(probes[n][0], " ".join(passage for _, passage in probes[n : n + 7])) for n in (0, 7)]
         prefixes = self.spec.query_prefix + self.spec.passage_prefix
@@ -118,17 +114,13 @@ class Original:
         return shortened
 
 
-def _is_classifier(config: Any) -> bool:
-    return any(name.endswith("ForSequenceClassification") for name in getattr(config, "architectures", None) or [])
-
-
 def _declares_modules(location: str, revision: str | None) -> bool:
     from sentence_transformers.util import is_sentence_transformer_model
 
     return bool(is_sentence_transformer_model(location, revision=revision))
 
 
-def _prefixes(model: Any, name: str) -> tuple[str, str]:
+def prefixes_of(model: Any, name: str) -> tuple[str, str]:
     prompts = model.prompts
     default = prompts.get(model.default_prompt_name) or ""
     query = prompts.get("query") or default

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from retr.models.convert.adapted import Adapted
 from retr.models.convert.graph import OUTPUT, Graph
 from retr.models.convert.original import Original
 
@@ -26,11 +27,20 @@ class _Whole(torch.nn.Module):  # type: ignore[misc]
         return features[self.result]
 
 
-def build(original: Original) -> Graph:
-    names = ["ids", "types", "pooled"]
+class _States(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, original: Adapted) -> None:
+        super().__init__()
+        self.model = original.model
+
+    def forward(self, ids: torch.Tensor) -> Any:
+        return self.model(ids, attention_mask=torch.ones_like(ids))[0]
+
+
+def build(original: Original | Adapted) -> Graph:
     example = original.feeds(original.calibration)[0]
+    names = list(example)
     program = torch.onnx.export(
-        _Whole(original).eval(),
+        (_States(original) if isinstance(original, Adapted) else _Whole(original)).eval(),
         tuple(torch.from_numpy(example[name].copy()) for name in names),
         input_names=names,
         output_names=[OUTPUT],

@@ -1,0 +1,1 @@
+"""Stages that annotate a whole document before it is cut into passages."""

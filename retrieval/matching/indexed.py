@@ -1,0 +1,136 @@
+"""An index as the right side of a match. Its vectors propose candidates through the first stage of search."""
+
+from typing import Any
+
+import numpy as np
+
+from retr.errors import InputError, UsageError
+from retr.indexers import records
+from retr.indexers.manifest import MODELS_FOLDER
+from retr.indexers.snapshot import Reader, Snapshot
+from retr.indexers.tables import Rows
+from retr.indexers.vectors import to_floats
+from retr.ingest.options import Progress
+from retr.layout import Layout, load_text_fields
+from retr.matching.columns import Column
+from retr.matching.joining import join, read_left
+from retr.matching.judges import Judge
+from retr.matching.matcher import Matcher
+from retr.matching.meanings import Meanings
+from retr.matching.options import MatchOptions
+from retr.matching.results import Matches
+from retr.matching.tables import Fields, Table
+from retr.models.encoder import Encoder, Vectors
+from retr.ranking.candidates import FirstStage, places_in_document
+from retr.ranking.options import Params
+from retr.readers.sources import Data
+from retr.settings import Settings
+
+_INDEXED = ("the indexed text",)  # A document's title, or its body if it has none.
+
+
+class IndexMatching:
+    """Keeps the documents and their trigrams from one call to the next, while the commit and the filter stay."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._last: tuple[object, IndexTable] | None = None
+
+    def match(self, records: Data, where: str | None, params: Params | None, **options: Any) -> Matches:
+        asked = MatchOptions(**options)
+        if asked.model is not None or asked.right_id:
+            raise UsageError("An index has its own encoder and ids, so model and right_id do not apply.")
+        self._reader.snapshot()
+        left = read_left(records, asked)
+        right = self._reader.read(lambda snapshot: self._table(snapshot, where, params))
+        stored = (
+            Settings.load(right.snapshot.manifest.settings).matcher
+            if asked.labels is None and asked.matcher is None
+            else None
+        )
+        return join(left, right, asked, asked.load_matcher() or (Matcher.parse(stored) if stored else None))
+
+    def _table(self, snapshot: Snapshot, where: str | None, params: Params | None) -> "IndexTable":
+        key, last = (snapshot, where, repr(params)), self._last
+        if last is None or last[0] != key:
+            last = self._last = key, IndexTable(snapshot, where, params)
+        return last[1]
+
+
+class IndexTable(Table):
+    def __init__(self, snapshot: Snapshot, where: str | None, params: Params | None) -> None:
+        self.snapshot = snapshot
+        self.documents = snapshot.selected(where, params)
+        settings = Settings.load(snapshot.manifest.settings)
+        if not snapshot.passage_count or settings.model is None:
+            raise InputError(f"The index in {snapshot.folder} has no text to match.")
+        ids, stored, fields = (
+            snapshot.documents.values(name, self.documents) for name in ("id", "record", "text_fields")
+        )
+        super().__init__("the index", list(map(records.load_well_formed, stored)), ids)
+        self._fields = list(map(load_text_fields, fields))
+        self.id_fields = tuple(dict.fromkeys(name for source in settings.sources.values() for name in source.found.id))
+        self.judge = Judge(settings.model, settings.quantise, snapshot.folder / MODELS_FOLDER)
+        self.own_key = _INDEXED
+
+    @property
+    def comparable_names(self) -> list[str]:
+        in_key = {name for fields in set(self._fields) for name in ((fields.title,) if fields.title else fields.body)}
+        return [name for name in super().comparable_names if name not in in_key]
+
+    def meanings(self, fields: Fields, column: Column, encoder: Encoder, progress: Progress) -> Meanings:
+        if fields != _INDEXED and not any(set(fields) & set(named.names) for named in set(self._fields)):
+            return super().meanings(fields, column, encoder, progress)  # The stored vectors say nothing of these.
+        return _StoredMeanings(self, column, encoder, progress)
+
+    def title_and_body(self, row: int, layout: Layout | None = None) -> tuple[str, str]:
+        return self._fields[row].read(self.records[row])
+
+    def is_whole_text(self, row: int, text: str) -> bool:
+        title, body = self.title_and_body(row)
+        return not title and body.strip() == text
+
+    def _values(self, fields: Fields) -> list[Any]:
+        if fields != _INDEXED:
+            return super()._values(fields)
+        return [title or body for title, body in map(self.title_and_body, range(len(self)))]
+
+
+class _StoredMeanings(Meanings):
+    def __init__(self, table: IndexTable, column: Column, encoder: Encoder, progress: Progress) -> None:
+        super().__init__(column, encoder, progress)
+        self._table = table
+
+    def unsearched(self) -> Rows:
+        return np.zeros(0, np.int64)
+
+    def nearest(self, queries: Vectors, wanted: int) -> tuple[Rows, Rows]:
+        snapshot, documents = self._table.snapshot, self._table.documents
+        row_of = np.full(len(snapshot.documents), -1)
+        row_of[documents] = np.where(self.column.filled[: len(documents)], np.arange(len(documents)), -1)
+        stage = FirstStage(snapshot, None if row_of.min() >= 0 else row_of[snapshot.document_of] >= 0, wanted, 1, 1.0)
+        found = [np.zeros(0, np.int64)]
+        for query in queries:
+            passages = stage.dense(query).rows
+            found.append(row_of[snapshot.document_of[passages[places_in_document(snapshot, passages) == 0]]])
+        return np.repeat(np.arange(-1, len(queries)), list(map(len, found))), np.concatenate(found)
+
+    def _compute(self, rows: Rows) -> Vectors:
+        """A stored vector serves where it is of this very text. Others have a title and a body in one."""
+        table, texts = self._table, self.column.texts
+        is_stored = np.array([row < len(table) and table.is_whole_text(row, texts[row]) for row in rows.tolist()])
+        if self._encoder.query_prefix != self._encoder.passage_prefix and not self.column.is_long:
+            is_stored[:] = False
+        vectors = np.empty((len(rows), self._encoder.model.spec.dimensions), np.float32)
+        vectors[~is_stored] = super()._compute(rows[~is_stored])
+        for place in np.flatnonzero(is_stored).tolist():
+            vectors[place] = self._stored(int(table.documents[rows[place]]))
+        return vectors
+
+    def _stored(self, document: int) -> Vectors:
+        snapshot = self._table.snapshot
+        first, last = np.searchsorted(snapshot.document_of, [document, document + 1])
+        [owner] = snapshot.passages.owners(np.array([first]))
+        start = snapshot.passages.starts[owner]
+        total = to_floats(snapshot.segments[owner].dense.vectors[first - start : last - start]).sum(axis=0)
+        return np.asarray(total / max(float(np.linalg.norm(total)), 1e-12))

@@ -1,0 +1,43 @@
+"""Works out which domain each turn is about, where the data does not say."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from retr.tasks.dialogue.bayes import Bayes
+from retr.tasks.dialogue.dialogues import NONE, Dialogue, State, Turn
+from retr.tasks.dialogue.wording import WORD, heard
+
+_STAYING = 4.0  # In log odds: how much a turn's words must favour another domain before the talk has moved to it.
+
+
+def with_domains(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
+    """A turn that changes one domain is about it, and those turns' words tell what the rest are about."""
+    words = Bayes()
+    for dialogue in dialogues:
+        for turn, change in zip(dialogue.turns, dialogue.changes(), strict=True):
+            if len(touched := _touched(change)) == 1:
+                words.add(touched[0], _words(turn))
+    return [_label(dialogue, words) for dialogue in dialogues]
+
+
+def _label(dialogue: Dialogue, words: Bayes) -> Dialogue:
+    turns, current, domains = [], NONE, dialogue.domains
+    for turn, change in zip(dialogue.turns, dialogue.changes(), strict=True):
+        touched = _touched(change)
+        # A label often comes a turn late, so a change to the domain just left does not prove a return to it.
+        candidates = [turn.domain] if turn.domain else touched if set(touched) - {current} else domains
+        features = _words(turn) if len(candidates) > 1 else []
+        scores = {name: words.score(name, features) for name in candidates}
+        if current in scores and len(touched) < 2:
+            scores[current] += _STAYING
+        current = max(scores, key=scores.__getitem__, default=NONE)
+        turns.append(replace(turn, domain=current))
+    return replace(dialogue, turns=tuple(turns))
+
+
+def _touched(change: State) -> list[str]:
+    return [domain for domain, slots in change.items() if set(slots.values()) != {NONE}]
+
+
+def _words(turn: Turn) -> list[str]:
+    return list(dict.fromkeys(WORD.findall(f"{heard(turn.user)} {heard(turn.reply)}")))
