@@ -1,6 +1,6 @@
 """How many of the names that the coref stage adds for pronouns are right, on OntoGUM's raw text.
 
-    python benchmarks/names.py DATA [--model DIR] [--split test] [--confidence 0.7 ...]
+    python benchmarks/names.py DATA [--model DIR] [--split test] [--confidence 0.7 ...] [--without-genres bio ...]
 
 A name is right if a mention in the pronoun's gold cluster contains it, and has its syntactic head, or a word in
 apposition to that, inside it. Coverage is the share that get a right name, of the pronouns whose cluster has one.
@@ -66,11 +66,13 @@ def is_named(name: str, text: str, tokens: list[Token], cluster: list[tuple[int,
     return False
 
 
-def measure(path: Path, stage: CorefStage) -> None:
+def measure(path: Path, stage: CorefStage, left_out: list[str]) -> None:
     rows = {"all pronouns": [], "third person": []}  # Whether it has a name, was given one, and the right one.
     remaining = sentences(path)
     for document in read_documents(path):
         text, tokens = raw_text(islice(remaining, len(document.sentences)))
+        if document.name.split("_")[1] in left_out:
+            continue
         [found] = stage.annotate([retr.Document(document.name, text)])
         added = {(each.start, each.end): each.words for each in found.additions}
         clusters = {span: cluster for cluster in document.clusters for span in cluster}
@@ -94,8 +96,9 @@ if __name__ == "__main__":
     parser.add_argument("--split", default="test")
     parser.add_argument("--model")
     parser.add_argument("--confidence", type=float, nargs="+", default=[MIN_CONFIDENCE])
+    parser.add_argument("--without-genres", nargs="+", default=[], help="such as those that the model learnt from")
     arguments = parser.parse_args()
     for confidence in arguments.confidence:
         print(f"confidence {confidence}")
         stage = CorefStage(arguments.model, min_confidence=confidence)
-        measure(arguments.data / "ontogum" / f"{arguments.split}.conllu.gz", stage)
+        measure(arguments.data / "ontogum" / f"{arguments.split}.conllu.gz", stage, arguments.without_genres)

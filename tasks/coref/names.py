@@ -16,6 +16,10 @@ _DATE = re.compile(
     r"(Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day|(Jan|Febr)uary|March|April|May|June|July|August|October"
     r"|(Septem|Novem|Decem)ber|(Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.|AD|BCE?|CE"
 )
+# Raw text does not say who is speaking, and names for these were wrong more often than right.
+_SPEAKER_OR_HEARER = re.compile(
+    r"i|me|mine|we|us|ours?|(my|our|your)(self|selves)?|you|yours|thou|thee|thy|thine", re.I
+)
 _MARKS = {"-": "-", ",": ",", "(": ",", "of": "o", "the": "t", "and": "+", "'s": "s", "’s": "s", "'": "s", "’": "s"}
 
 # Over a letter for each word: P a proper noun, C another word with a capital, 9 a number, p a particle, m a modifier.
@@ -52,6 +56,10 @@ def name_in(span: Span, kinds: str) -> Span | None:
     start, end = found.span("name" if found["name"] else "apposed")
     is_name = "P" in found.string[start:end] and end - start <= _LONGEST_NAME
     return (span[0] + start, span[0] + end - 1) if is_name else None
+
+
+def is_speaker_or_hearer(mention: str) -> bool:
+    return mention != "US" and bool(_SPEAKER_OR_HEARER.fullmatch(mention))
 
 
 def all_names(kinds: str, sentences: Sequence[Sequence[str]]) -> list[Span]:

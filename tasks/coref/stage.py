@@ -11,14 +11,14 @@ from retr.errors import UsageError
 from retr.models.runtime import on_all_cores
 from retr.models.source import pin
 from retr.tasks.coref import data
-from retr.tasks.coref.names import all_names, fullest_forms, kinds_of, name_in, referents
+from retr.tasks.coref.names import all_names, fullest_forms, is_speaker_or_hearer, kinds_of, name_in, referents
 from retr.tasks.coref.resolver import Mention, Resolver
 from retr.tasks.learning.documents import Text
 from retr.tasks.learning.folder import ModelFolder, kept_loaded
 from retr.tasks.pos.tagger import Tagger
 from retr.text.language import ENGLISH
 
-MIN_CONFIDENCE = 0.9  # Chosen with benchmarks/names.py on the dev split.
+MIN_CONFIDENCE = 0.8  # The lowest at which benchmarks/names.py finds 85% right on both held-out splits.
 
 _LONG_TEXT = 20_000  # Characters. Such a text is spread over the cores; shorter ones take a core each.
 _LONGEST_FIRST_MENTION = 4
@@ -37,7 +37,7 @@ class CorefStage:
         # English names are found by the shipped tagger, so another tagger would be another version.
         self._tagger = ModelFolder.open("pos", None).path if self.languages == [ENGLISH] else None
         tagger = str(pin(self._tagger).revision)[:8] if self._tagger else "0"
-        self.version = f"1-{tagger}-{min_confidence:g}"
+        self.version = f"2-{tagger}-{min_confidence:g}"
 
     def annotate(self, documents: Sequence[Document]) -> list[Annotation]:
         _ = self._models  # Loaded once, and not by each core.
@@ -66,7 +66,8 @@ class CorefStage:
             start, end = starts[mention.span[0]], ends[mention.span[1]]
             if sizes[mention.entity] == 1:
                 continue
-            name = name if chance >= self._min_confidence else ""
+            if chance < self._min_confidence or (self._tagger and is_speaker_or_hearer(text.between(start, end))):
+                name = ""
             entities.update([name] if name else [])
             if start >= 0:
                 spans.append(Span(start, end, name, clusters.setdefault(mention.entity, len(clusters) + 1)))

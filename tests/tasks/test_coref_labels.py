@@ -11,7 +11,7 @@ from retr import InputError
 from retr.tasks.coref.data import Document, Question
 from retr.tasks.coref.evaluation import compare, evaluate
 from retr.tasks.coref.metrics import score_clusters
-from retr.tasks.coref.names import all_names, fullest_forms, kinds_of, name_in, referents
+from retr.tasks.coref.names import all_names, fullest_forms, is_speaker_or_hearer, kinds_of, name_in, referents
 from retr.tasks.coref.reading import read_documents
 from retr.tasks.coref.resolver import Mention
 from retr.tasks.coref.spans import Words, prune
@@ -230,3 +230,8 @@ def test_doubt_grows_along_a_chain_and_a_short_name_means_the_full_one():
     assert referents(mentions, names)[2:] == [("Ada Okafor", pytest.approx(chance)) for chance in (1, 0.8, 0.4)]
     rivals = [Mention((n, n), 0, True, ()) for n in range(3)]
     assert fullest_forms(rivals, ["Ada Okafor", "Bo Okafor", "Okafor"])[2] == "Okafor"
+
+
+def test_the_speaker_and_the_hearer_are_told_from_others():
+    mentions = ["I", "My", "yourselves", "us", "US", "she", "Ivy", "my sister"]
+    assert list(filter(is_speaker_or_hearer, mentions)) == mentions[:4]
