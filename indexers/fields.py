@@ -152,6 +152,10 @@ def sql_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return chosen
 
 
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def describe(fields: Fields, taken: Iterable[str] = BUILT_IN_COLUMNS) -> dict[str, str]:
     """Every field's dotted name in SQL, with its type in words."""
     described = {}

@@ -23,13 +23,13 @@ from retr.indexers.fields import (
     describe,
     fit,
     own_name,
+    quoted,
     sql_names,
     stage_field,
 )
+from retr.indexers.filters import Params, Step, Where, to_sql
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
 from retr.indexers.tables import Mask, Rows, to_arrow
-
-Params = Sequence[Any] | Mapping[str, Any]
 
 _SCALARS = {
     "text": (pa.large_string(), "VARCHAR"),
@@ -97,7 +97,7 @@ class Metadata:
     """A connection that sees one snapshot as the view `documents`, and can reach nothing else."""
 
     def __init__(self, parts: Sequence[Part], fields: Fields, live: Mask) -> None:
-        self._fields = describe(fields)
+        self._fields = fields
         self._connection = connection = duckdb.connect(config=_CONFIG)
         for number, part in enumerate(parts):
             try:
@@ -120,12 +120,31 @@ class Metadata:
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
         connection.execute("SET lock_configuration = true")
 
-    def matching(self, where: str, params: Params | None) -> Rows:
-        where, params = _composed(where), _composed(params)
+    def matching(self, where: Where, params: Params | None) -> Rows:
         with self._cursor("filter") as cursor:
-            check_expression(cursor, where)
+            if not isinstance(where, Mapping):
+                check_expression(cursor, where := _composed(where))
+            elif params is not None and len(params):
+                raise QueryError("params fill the placeholders of SQL, and this filter is not SQL.")
+            else:
+                where, params = to_sql(where, self._fields)
             query = f"SELECT retr_row FROM retr_live AS documents WHERE (\n{where}\n)"
-            return np.asarray(cursor.execute(query, params).fetchnumpy()["retr_row"], np.int64)
+            return np.asarray(cursor.execute(query, _composed(params)).fetchnumpy()["retr_row"], np.int64)
+
+    def commonest(self, paths: Sequence[list[Step]], rows: Rows, limit: int) -> list[list[tuple[Any, int]]]:
+        """For each field, its commonest values among some documents, and how many of them have each."""
+        found = []
+        with self._cursor("count") as cursor:
+            cursor.register("retr_counted", pa.Table.from_arrays([to_arrow(rows)], ["retr_row"]))
+            for path in paths:
+                values, owner = "retr_stored AS documents SEMI JOIN retr_counted USING (retr_row)", "documents"
+                for name, kind in path:
+                    member = f"{'unnest' * isinstance(kind, list)}({owner}.{quoted(name)})"
+                    values, owner = f"(SELECT retr_row, {member} AS value FROM {values})", "value"
+                counting = "SELECT value, count(DISTINCT retr_row) AS size"
+                query = f"{counting} FROM {values} WHERE value::VARCHAR != '' GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?"
+                found.append(cursor.execute(query, [limit]).fetchall())
+        return found
 
     def select(self, query: str, params: Params | None) -> list[dict[str, Any]]:
         query, params = _composed(query), _composed(params)
@@ -142,7 +161,7 @@ class Metadata:
         except duckdb.IOException as error:
             raise DamagedIndexError(f"The index's metadata is damaged. Run `retr check --repair`. ({error})") from error
         except duckdb.Error as error:
-            raise QueryError(f"Cannot run the {purpose}: {explain_error(error, self._fields)}") from None
+            raise QueryError(f"Cannot run the {purpose}: {explain_error(error, describe(self._fields))}") from None
 
 
 def _with_text_keys(value: Any) -> Any:
@@ -167,7 +186,7 @@ def _columns(fields: Fields, stored: int) -> str:
     columns = []
     for number, (name, kind) in enumerate(zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), strict=True)):
         value = f"CAST({f'c{number}' if number < stored else 'NULL'} AS {_types(kind)[1]})"
-        columns.append(f"{'NULL' if kind is None else value} AS {_quoted(name)}")
+        columns.append(f"{'NULL' if kind is None else value} AS {quoted(name)}")
     return ", ".join(columns)
 
 
@@ -178,13 +197,9 @@ def _types(kind: FieldType) -> tuple[pa.DataType, str]:
         return pa.list_(arrow), f"{sql}[]"
     if isinstance(kind, dict):
         members = dict(zip(sql_names(kind), map(_types, kind.values()), strict=True))
-        sql = ", ".join(f"{_quoted(name)} {types[1]}" for name, types in members.items())
+        sql = ", ".join(f"{quoted(name)} {types[1]}" for name, types in members.items())
         return pa.struct({name: types[0] for name, types in members.items()}), f"STRUCT({sql})"
     return _SCALARS[kind]
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _literal(path: Path) -> str:

@@ -38,6 +38,7 @@ def bm25(snapshot: Snapshot, terms: Mapping[int, int]) -> Scores:
 
     The statistics are taken over live passages now, so an updated index ranks as a fresh one does.
     """
+    snapshot = snapshot.whole
     scores = np.zeros(len(snapshot.passages), np.float32)
     if not snapshot.segments:
         return scores

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from retr.errors import DamagedIndexError
 from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS
+from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import Manifest, read_manifest
 from retr.indexers.records import composed, keys_of
 from retr.indexers.segment import Segment, damaged, damaged_files, read_live
 from retr.indexers.tables import Mask, Rows, find, numbers
+from retr.indexers.vectors import Scores, to_floats
 
 if TYPE_CHECKING:
     from retr.indexers.metadata import Metadata
@@ -65,6 +67,19 @@ class Snapshot:
         self.documents = Columns([segment.documents for segment in self.segments], DOCUMENT_COLUMNS)
         self.passages = Columns([segment.passages for segment in self.segments], PASSAGE_COLUMNS)
         self.live: Mask = np.concatenate([np.ones(0, bool), *(read_live(folder, e) for e in manifest.segments)])
+        self._whole: Snapshot | None = None
+
+    @property
+    def whole(self) -> "Snapshot":
+        """The commit with nothing hidden."""
+        return self._whole or self
+
+    def showing(self, visible: Mask) -> "Snapshot":
+        """The same commit, as if all other documents had been deleted."""
+        part = object.__new__(Snapshot)
+        shared = ("folder", "manifest", "segments", "documents", "passages", "document_of")
+        vars(part).update({name: getattr(self, name) for name in shared}, live=visible, _whole=self.whole)
+        return part
 
     @cached_property
     def document_of(self) -> Rows:
@@ -101,9 +116,26 @@ class Snapshot:
             for path in damaged_files(self.folder, self.manifest.segments[position], names):
                 raise damaged(path, "is not what was written")
 
-    def selected(self, where: str | None, params: Any) -> Rows:
-        """The live documents that pass a filter, in order."""
-        return np.flatnonzero(self.live) if where is None else np.sort(self.metadata.matching(where, params))
+    def passing(self, where: Where | None, params: Params | None) -> Mask:
+        """The live documents that pass a filter."""
+        if where is None:
+            return self.live
+        # SQL can hold a subquery, which must not see what is hidden.
+        metadata = self.metadata if isinstance(where, str) else self.whole.metadata
+        passes = np.zeros(len(self.documents), bool)
+        passes[metadata.matching(where, params)] = True
+        return passes & self.live
+
+    def selected(self, where: Where | None, params: Params | None) -> Rows:
+        return np.flatnonzero(self.passing(where, params))
+
+    def vector_of(self, document: int) -> Scores:
+        """The direction of the mean of a document's passages."""
+        first, last = np.searchsorted(self.document_of, [document, document + 1])
+        [owner] = self.documents.owners(np.array([document]))
+        start = self.passages.starts[owner]
+        total = to_floats(self.segments[owner].dense.vectors[first - start : last - start]).sum(axis=0)
+        return np.asarray(total / max(float(np.linalg.norm(total)), 1e-12))
 
     def locate(self, ids: Sequence[str]) -> Rows:
         """The live document that has each id, or -1."""
@@ -145,6 +177,15 @@ class Reader:
         self._lock = threading.Lock()
         self._contents = b""
         self._snapshot: Snapshot | None = None
+
+    @property
+    def whole(self) -> "Reader":
+        """The reader that hides nothing."""
+        return self
+
+    def confine(self, snapshot: Snapshot) -> Snapshot:
+        """As much of a commit as this reader may see."""
+        return snapshot
 
     def read(self, work: Callable[[Snapshot], Result]) -> Result:
         """Run `work` on the newest commit, and again on a newer one if clean-up took a file away first."""

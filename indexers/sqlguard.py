@@ -42,7 +42,7 @@ def check_select(cursor: duckdb.DuckDBPyConnection, query: str) -> None:
 
 def check_expression(cursor: duckdb.DuckDBPyConnection, where: str) -> None:
     if not isinstance(where, str):
-        raise QueryError(f'A filter is SQL text such as "year >= 2020", not {type(where).__name__}.')
+        raise QueryError(f'A filter is SQL such as "year >= 2020", or a dictionary, and not {type(where).__name__}.')
     if not where.strip():
         raise QueryError('The filter is empty. Give an expression such as "year >= 2020".')
     # Text that parses both bare and in brackets is balanced, and has no clause of its own.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from retr.errors import IndexNotFoundError, StoreError
+from retr.errors import IndexNotFoundError, OutOfScopeError, StoreError
 from retr.indexers.batch import Batch
 from retr.indexers.fields import Fields
 from retr.indexers.files import PARTIAL_SUFFIX, sync
@@ -79,7 +79,7 @@ class Writer:
         self.folder = reader.folder
         self.misfits: Counter[str] = Counter()
         try:
-            self.snapshot, self.is_new = reader.snapshot(), False
+            self.snapshot, self.is_new = reader.whole.snapshot(), False
         except IndexNotFoundError:
             self.snapshot, self.is_new = Snapshot(self.folder, Manifest()), True
 
@@ -102,7 +102,10 @@ class Writer:
             replaced = self.snapshot.locate(batch.documents["id"].to_pylist())
             live[replaced[replaced >= 0]] = False
             added.append(write_segment(self.folder, batch, self.manifest.fields, self.misfits))
-        self._publish(replace(self.manifest, segments=(*self._with_live(live), *added)))
+        manifest = replace(self.manifest, segments=(*self._with_live(live), *added))
+        if self._reader is not self._reader.whole:
+            self._refuse_trespass(live, manifest, sum(entry.documents for entry in added))
+        self._publish(manifest)
 
     def stage(self, batch: Batch, fields: Fields) -> SegmentEntry:
         """Keep a segment of a rebuild where readers do not see it."""
@@ -121,6 +124,18 @@ class Writer:
             if not chosen:
                 return
             self._merge(chosen, live)
+
+    def _refuse_trespass(self, live: Mask, manifest: Manifest, added: int) -> None:
+        """Through a confined reader, a commit may only take away and add documents that the reader sees."""
+        after = Snapshot(self.folder, manifest, self.snapshot)
+        is_new = np.arange(len(after.documents)) >= len(after.documents) - added
+        for snapshot, touched, problem in (
+            (self.snapshot, self.snapshot.live & ~live, "is taken by a document outside"),
+            (after, is_new, "is of a document that would be outside"),
+        ):
+            outside = np.flatnonzero(touched & ~self._reader.confine(snapshot).live)
+            for identifier in snapshot.documents.values("id", outside[:1]):
+                raise OutOfScopeError(f"The id {identifier!r} {problem} the part of the index that may be changed.")
 
     def _merge(self, chosen: list[int], live: list[Mask]) -> None:
         entries = self.manifest.segments
@@ -141,6 +156,6 @@ class Writer:
         manifest.write(self.folder)
         if self.is_new:
             sync(self.folder.parent)
-        self.snapshot, self.is_new = self._reader.snapshot(), False
+        self.snapshot, self.is_new = self._reader.whole.snapshot(), False
         remove_unused(self.folder)
         pa.default_memory_pool().release_unused()  # Arrow's allocator would hold on to the largest merge.

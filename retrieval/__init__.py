@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from retr.errors import (
     DamagedIndexError,
+    DocumentNotFoundError,
     IndexLockedError,
     IndexNotFoundError,
     InputError,
     ModelError,
+    OutOfScopeError,
     QueryError,
     RetrError,
     SettingsError,
@@ -18,6 +20,7 @@ from retr.errors import (
 )
 
 if TYPE_CHECKING:
+    from retr.browsing import FacetValue, Stored
     from retr.enrich.annotating import Annotated, annotate, annotate_many
     from retr.enrich.stage import Addition, Annotation, Document, Span, Stage, Word
     from retr.index import Index, Info
@@ -39,6 +42,8 @@ __all__ = [
     "Checkup",
     "DamagedIndexError",
     "Document",
+    "DocumentNotFoundError",
+    "FacetValue",
     "Groups",
     "Hit",
     "Hits",
@@ -52,6 +57,7 @@ __all__ = [
     "Matches",
     "Member",
     "ModelError",
+    "OutOfScopeError",
     "QueryError",
     "Ranked",
     "RetrError",
@@ -61,6 +67,7 @@ __all__ = [
     "Stage",
     "StageError",
     "StoreError",
+    "Stored",
     "Summary",
     "Tuning",
     "UsageError",
@@ -76,6 +83,8 @@ __all__ = [
 
 # Imported on first use, so that `retr --help` loads no numerical library.
 _HOMES = {
+    "FacetValue": "browsing",
+    "Stored": "browsing",
     "Annotated": "enrich.annotating",
     "annotate": "enrich.annotating",
     "annotate_many": "enrich.annotating",

@@ -9,12 +9,20 @@ class InputError(RetrError):
     """A file or record cannot be used."""
 
 
+class OutOfScopeError(InputError):
+    """A change through `Index.within` would touch a document outside its filter."""
+
+
 class UsageError(RetrError):
     """An argument is out of range or contradicts another."""
 
 
 class QueryError(RetrError):
     """A query, filter or SQL statement cannot be run."""
+
+
+class DocumentNotFoundError(QueryError):
+    """No document has the id."""
 
 
 class ModelError(RetrError):

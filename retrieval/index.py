@@ -1,6 +1,8 @@
 """The SDK's entry point."""
 
+import copy
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from retr import browsing
 from retr.enrich.finding import Stages, listed
 from retr.errors import SettingsError, StoreError, UsageError
 from retr.indexers import records
+from retr.indexers.confining import ConfinedReader
 from retr.indexers.fields import describe, new_fields
+from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
 from retr.indexers.records import Record
 from retr.indexers.segment import DOCUMENTS_FILE
@@ -22,8 +27,8 @@ from retr.ingest.options import AddOptions, Progress, Summary, no_progress
 from retr.layout import Layout, Names, as_names
 from retr.models.source import keep_copies
 from retr.ranking.hits import Hits
-from retr.ranking.options import Mode, Params, SearchOptions, searchable
-from retr.ranking.searching import search
+from retr.ranking.options import Mode, SearchOptions, require_count, searchable
+from retr.ranking.searching import search, similar
 from retr.readers.options import ReadOptions
 from retr.results import Results
 from retr.settings import Choices, Settings, Tuning, choose
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
 DEFAULT_WAIT = 60.0
 
 Location = str | os.PathLike[str]
+Ids = str | int | Iterable[str | int]
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,13 @@ class Index:
         index._reader.snapshot()
         return index
 
+    def within(self, where: Where, params: Params | None = None) -> "Index":
+        """The same index, confined to the documents that pass a filter: no others are found, counted or changed."""
+        part = copy.copy(self)
+        part._reader, part._matching = ConfinedReader(self._reader, where, params), None
+        part._reader.snapshot()
+        return part
+
     def add(
         self,
         data: "Data",
@@ -153,7 +166,7 @@ class Index:
         query: str,
         k: int = 10,
         *,
-        where: str | None = None,
+        where: Where | None = None,
         params: Params | None = None,
         contains: str | None = None,
         speaker: str | None = None,
@@ -164,7 +177,7 @@ class Index:
         context: int = 0,
         explain: bool = False,
     ) -> Hits:
-        """The best `k` hits, best first. `where` is a DuckDB expression, and `params` fill its placeholders."""
+        """The best `k` hits, best first. `where` is a dictionary, or SQL whose placeholders `params` fill."""
         options = SearchOptions(
             k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain, speaker
         )
@@ -177,8 +190,12 @@ class Index:
         texts, asked = list(queries), SearchOptions(k, **options)
         return self._reader.read(lambda snapshot: search(snapshot, texts, asked))
 
+    def similar(self, id: str | int, k: int = 10, **options: Any) -> Hits:
+        """The documents most like one in the index, by their vectors. `options` are those of `search`."""
+        return self._reader.read(lambda snapshot: similar(snapshot, str(id), SearchOptions(k, **options)))
+
     def match(
-        self, records: "Data", k: int = 1, *, where: str | None = None, params: Params | None = None, **options: Any
+        self, records: "Data", k: int = 1, *, where: Where | None = None, params: Params | None = None, **options: Any
     ) -> "Matches":
         """`retr.match` with the index's documents as the right side, and its stored matcher if it has one."""
         from retr.matching.indexed import IndexMatching
@@ -211,13 +228,45 @@ class Index:
 
     def get(self, id: str | int) -> Record | None:
         """The record as it was given, or None."""
-        return self._reader.read(lambda snapshot: next(_records(snapshot, _rows(snapshot, [id], None, None)), None))
+        return self._reader.read(lambda s: next(_records(s, _rows(s, [str(id)], None, None)), None))
 
-    def export(self, where: str | None = None, params: Params | None = None) -> Iterator[Record]:
+    def documents(
+        self,
+        ids: Ids | None = None,
+        *,
+        where: Where | None = None,
+        params: Params | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> Results[browsing.Stored]:
+        """Documents with their text and annotations: those with the ids, or that pass the filter, or all."""
+        require_count("offset", offset, 0, sys.maxsize)
+        require_count("limit", limit or 0, 0)
+        wanted, page = _listed(ids), slice(offset, None if limit is None else offset + limit)
+        return self._reader.read(lambda s: browsing.stored(s, _rows(s, wanted, where, params)[page]))
+
+    def count(self, where: Where | None = None, params: Params | None = None) -> int:
+        return self._reader.read(lambda snapshot: int(snapshot.passing(where, params).sum()))
+
+    def facets(
+        self,
+        fields: Names = (),
+        *,
+        ids: Ids | None = None,
+        where: Where | None = None,
+        params: Params | None = None,
+        limit: int = 10,
+    ) -> dict[str, list[browsing.FacetValue]]:
+        """Each field's commonest values among some documents. By default, of every field that could narrow them."""
+        require_count("limit", limit, 1)
+        wanted = _listed(ids)
+        return self._reader.read(lambda s: browsing.facets(s, _rows(s, wanted, where, params), as_names(fields), limit))
+
+    def export(self, where: Where | None = None, params: Params | None = None) -> Iterator[Record]:
         """The records as they were given, all from one commit."""
         return _records(*self._reader.read(lambda snapshot: _verified_rows(snapshot, where, params)))
 
-    def export_to(self, path: Location, where: str | None = None, params: Params | None = None) -> int:
+    def export_to(self, path: Location, where: Where | None = None, params: Params | None = None) -> int:
         """Write the records to a .jsonl, .csv, .tsv, .xlsx or .parquet file. Returns how many."""
         from retr.exporting import write_records
 
@@ -227,9 +276,9 @@ class Index:
 
     def delete(
         self,
-        ids: str | int | Iterable[str | int] | None = None,
+        ids: Ids | None = None,
         *,
-        where: str | None = None,
+        where: Where | None = None,
         params: Params | None = None,
         dry_run: bool = False,
     ) -> list[str]:
@@ -238,12 +287,14 @@ class Index:
 
         if (ids is None) == (where is None):
             raise UsageError("Give either ids or a filter to say what to delete.")
-        wanted = None if ids is None else list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+        if isinstance(where, Mapping) and not where:
+            raise UsageError("The filter is empty, and would delete every document.")
+        wanted = _listed(ids)
         if dry_run:
             return self._reader.read(lambda s: s.documents.values("id", _rows(s, wanted, where, params)))
         self._reader.snapshot()  # Taking the lock would create a folder where there is no index.
         with self._writing, open_writer(self._reader, self._wait) as writer:
-            rows = _rows(writer.snapshot, wanted, where, params)
+            rows = _rows(self._reader.confine(writer.snapshot), wanted, where, params)
             deleted = writer.snapshot.documents.values("id", rows)
             if deleted:
                 writer.commit(None, rows)
@@ -310,7 +361,7 @@ class Index:
             writer.configure(change(Settings.load(writer.manifest.settings)).dump(), writer.manifest.fields)
 
     def __len__(self) -> int:
-        return int(self._reader.snapshot().live.sum())
+        return self.count()
 
     def __contains__(self, id: str | int) -> bool:
         return bool(self._reader.snapshot().locate([str(id)])[0] >= 0)
@@ -319,14 +370,21 @@ class Index:
         return f"Index({str(self.path)!r})"
 
 
-def _rows(snapshot: Snapshot, ids: Sequence[str | int] | None, where: str | None, params: Params | None) -> Rows:
-    if ids is not None:
-        rows = snapshot.locate([str(identifier) for identifier in ids])
-        return np.unique(rows[rows >= 0])
-    return snapshot.selected(where, params)
+def _listed(ids: Ids | None) -> list[str] | None:
+    if ids is None:
+        return None
+    return list(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]))
 
 
-def _verified_rows(snapshot: Snapshot, where: str | None, params: Params | None) -> tuple[Snapshot, Rows]:
+def _rows(snapshot: Snapshot, ids: Sequence[str] | None, where: Where | None, params: Params | None) -> Rows:
+    """In the order of the ids, if they are given."""
+    if ids is None:
+        return snapshot.selected(where, params)
+    rows = np.array([row for row in dict.fromkeys(snapshot.locate(ids).tolist()) if row >= 0], np.int64)
+    return rows[snapshot.passing(where, params)[rows]]
+
+
+def _verified_rows(snapshot: Snapshot, where: Where | None, params: Params | None) -> tuple[Snapshot, Rows]:
     """An export may be the only backup, so it must not pass damage on."""
     snapshot.verify(names=[DOCUMENTS_FILE])
     return snapshot, _rows(snapshot, None, where, params)

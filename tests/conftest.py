@@ -6,6 +6,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 import retr.models  # Before any test imports ONNX Runtime, to keep its telemetry off.
+from retr.matching.calibration import Calibration
 from support import EXAMPLES, MINILM, word_model
 
 settings.register_profile(
@@ -28,6 +29,17 @@ def words(request):
     with FileLock(folder.with_suffix(".lock")):  # Test processes share it.
         if not (folder / "modules.json").exists():
             word_model(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def calibrated(words):
+    folder = words.with_name("calibrated")
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            Calibration("encoder", "sameness", 20, -14, differing_codes=-9, opposed=0.1).save(
+                shutil.copytree(words, folder)
+            )
     return folder
 
 

@@ -79,7 +79,7 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
 
 def _current(reader: Reader) -> Snapshot:
     try:
-        return reader.snapshot()
+        return reader.whole.snapshot()
     except IndexNotFoundError:
         return Snapshot(reader.folder, Manifest())
 

@@ -12,8 +12,8 @@ def judges(
 ) -> tuple[Judge, Judge | None]:
     """The encoder, which is an index's `own` where there is one, and the cross-encoder if one is asked for."""
     if matcher:
-        judge = own or Judge(_repinned(options.model, matcher.model))
-        reranker = Judge(_repinned(options.reranker, matcher.reranker)) if matcher.reranker else None
+        judge = own or _repinned(options.model, matcher.model)
+        reranker = _repinned(options.reranker, matcher.reranker) if matcher.reranker else None
         for given, fitted in ((judge, matcher.model), (reranker, matcher.reranker)):
             if given and fitted and not given.model.is_same_model(fitted):
                 raise ModelError(
@@ -30,6 +30,6 @@ def judges(
     return judge, reranker
 
 
-def _repinned(asked: ModelName | None, fitted: ModelRef) -> ModelRef:
+def _repinned(asked: ModelName | Judge | None, fitted: ModelRef) -> Judge:
     """A folder may have been written again since the fit."""
-    return pin(fitted.name if asked is None else asked, fitted)
+    return asked if isinstance(asked, Judge) else Judge(pin(fitted.name if asked is None else asked, fitted))

@@ -6,10 +6,10 @@ import numpy as np
 
 from retr.errors import InputError, UsageError
 from retr.indexers import records
+from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
-from retr.indexers.vectors import to_floats
 from retr.ingest.options import Progress
 from retr.layout import Layout, load_text_fields
 from retr.matching.columns import Column
@@ -22,7 +22,6 @@ from retr.matching.results import Matches
 from retr.matching.tables import Fields, Table
 from retr.models.encoder import Encoder, Vectors
 from retr.ranking.candidates import FirstStage, places_in_document
-from retr.ranking.options import Params
 from retr.readers.sources import Data
 from retr.settings import Settings
 
@@ -36,7 +35,7 @@ class IndexMatching:
         self._reader = reader
         self._last: tuple[object, IndexTable] | None = None
 
-    def match(self, records: Data, where: str | None, params: Params | None, **options: Any) -> Matches:
+    def match(self, records: Data, where: Where | None, params: Params | None, **options: Any) -> Matches:
         asked = MatchOptions(**options)
         if asked.model is not None or asked.right_id:
             raise UsageError("An index has its own encoder and ids, so model and right_id do not apply.")
@@ -50,20 +49,20 @@ class IndexMatching:
         )
         return join(left, right, asked, asked.load_matcher() or (Matcher.parse(stored) if stored else None))
 
-    def _table(self, snapshot: Snapshot, where: str | None, params: Params | None) -> "IndexTable":
-        key, last = (snapshot, where, repr(params)), self._last
+    def _table(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> "IndexTable":
+        key, last = (snapshot, repr((where, params))), self._last
         if last is None or last[0] != key:
             last = self._last = key, IndexTable(snapshot, where, params)
         return last[1]
 
 
 class IndexTable(Table):
-    def __init__(self, snapshot: Snapshot, where: str | None, params: Params | None) -> None:
+    def __init__(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> None:
         self.snapshot = snapshot
         self.documents = snapshot.selected(where, params)
         settings = Settings.load(snapshot.manifest.settings)
         if not snapshot.passage_count or settings.model is None:
-            raise InputError(f"The index in {snapshot.folder} has no text to match.")
+            raise InputError("The index has no text to match.")
         ids, stored, fields = (
             snapshot.documents.values(name, self.documents) for name in ("id", "record", "text_fields")
         )
@@ -124,13 +123,5 @@ class _StoredMeanings(Meanings):
         vectors = np.empty((len(rows), self._encoder.model.spec.dimensions), np.float32)
         vectors[~is_stored] = super()._compute(rows[~is_stored])
         for place in np.flatnonzero(is_stored).tolist():
-            vectors[place] = self._stored(int(table.documents[rows[place]]))
+            vectors[place] = table.snapshot.vector_of(int(table.documents[rows[place]]))
         return vectors
-
-    def _stored(self, document: int) -> Vectors:
-        snapshot = self._table.snapshot
-        first, last = np.searchsorted(snapshot.document_of, [document, document + 1])
-        [owner] = snapshot.passages.owners(np.array([first]))
-        start = snapshot.passages.starts[owner]
-        total = to_floats(snapshot.segments[owner].dense.vectors[first - start : last - start]).sum(axis=0)
-        return np.asarray(total / max(float(np.linalg.norm(total)), 1e-12))

@@ -32,9 +32,11 @@ class Judge:
     copies: Path | None = None  # Where an index keeps its local models.
 
     @classmethod
-    def choose(cls, model: ModelName | None, texts: Sequence[str]) -> "Judge":
-        """Without a name, the default encoder for the texts' language."""
-        return cls(pin(defaults_for(texts)[0] if model is None else model))
+    def choose(cls, model: "ModelName | Judge | None", texts: Sequence[str], *, reranker: bool = False) -> "Judge":
+        """Without a name, the default for the texts' language."""
+        if isinstance(model, Judge):
+            return model
+        return cls(pin(defaults_for(texts)[reranker] if model is None else model))
 
     @cached_property
     def calibration(self) -> Calibration | None:

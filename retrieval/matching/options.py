@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from retr.errors import UsageError
 from retr.ingest.options import Progress, no_progress
 from retr.layout import Names, as_names
-from retr.matching.judges import ModelName
+from retr.matching.judges import Judge, ModelName
 from retr.matching.matcher import Matcher
 from retr.ranking.options import require_count, require_share
 from retr.readers.options import ReadOptions
@@ -27,7 +27,7 @@ class Options:
     precision: float | None = None
     labels: "Data | None" = None
     matcher: Matcher | str | os.PathLike[str] | None = None
-    model: ModelName | None = None
+    model: ModelName | Judge | None = None
     reranker: ModelName | None = None
     format: str | None = None
     encoding: str | None = None

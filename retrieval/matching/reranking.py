@@ -12,13 +12,11 @@ from retr.matching.judges import Judge, ModelName
 from retr.matching.tables import read_table
 from retr.models.encoder import Encoder
 from retr.models.reranker import logistic
-from retr.models.source import pin
 from retr.ranking.options import require_count, searchable
 from retr.readers.options import ReadOptions
 from retr.readers.sources import Data
 from retr.results import Results
 from retr.text.chunking import Chunker
-from retr.text.language import defaults_for
 from retr.text.mending import mend, well_formed
 
 _TEXTS_AT_ONCE = 256
@@ -43,7 +41,7 @@ def rerank(
     texts: Data,
     k: int | None = None,
     *,
-    model: ModelName | None = None,
+    model: ModelName | Judge | None = None,
     text: Names = (),
     id: Names = (),
     format: str | None = None,
@@ -64,7 +62,7 @@ def rerank(
         names = ", ".join(table.names[:20])
         raise InputError(f"Cannot tell which field of {table.label} has the text. Name it with --text: {names}.")
     given = [tuple(map(well_formed, table.title_and_body(row, layout))) for row in range(len(table))]
-    judge = Judge(pin(defaults_for([query, *(body for _, body in given)])[1] if model is None else model))
+    judge = Judge.choose(model, [query, *(body for _, body in given)], reranker=True)
     chunker = Chunker(Encoder(judge.reranker.model, "", ""), min(_PASSAGE_TOKENS, judge.reranker.model.spec.max_tokens))
     logits, best = np.full(len(given), -np.inf), [""] * len(given)
     for start in range(0, len(given), _TEXTS_AT_ONCE):

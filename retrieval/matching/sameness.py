@@ -32,7 +32,9 @@ class Similarity:
     second: str
 
 
-def similarity(first: str, second: str, *, model: ModelName | None = None, min_probability: float = 0.5) -> Similarity:
+def similarity(
+    first: str, second: str, *, model: ModelName | Judge | None = None, min_probability: float = 0.5
+) -> Similarity:
     """`model` is a bi-encoder or a cross-encoder. The default is the encoder for the texts' language."""
     texts = searchable(first, "first text"), searchable(second, "second text")
     return judge_pairs([Pair(*texts, None, "", {})], model, min_probability, no_progress)[0]
@@ -41,7 +43,7 @@ def similarity(first: str, second: str, *, model: ModelName | None = None, min_p
 def similarities(
     pairs: Data,
     *,
-    model: ModelName | None = None,
+    model: ModelName | Judge | None = None,
     min_probability: float = 0.5,
     encoding: str | None = None,
     progress: Progress = no_progress,
@@ -51,7 +53,7 @@ def similarities(
 
 
 def judge_pairs(
-    pairs: Sequence[Pair], model: ModelName | None, min_probability: float, progress: Progress
+    pairs: Sequence[Pair], model: ModelName | Judge | None, min_probability: float, progress: Progress
 ) -> Results[Similarity]:
     require_share("min_probability", min_probability)
     for pair in pairs:

@@ -1,22 +1,21 @@
 """What a search is asked for."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, get_args
 
 from retr.errors import QueryError, UsageError
+from retr.indexers.filters import Params, Where
 from retr.limits import MAX_K, MAX_QUERY_CHARACTERS
 from retr.text.mending import mend
 
 Mode = Literal["hybrid", "dense", "keyword"]
-Params = Sequence[Any] | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class SearchOptions:
     k: int = 10
-    where: str | None = None
+    where: Where | None = None
     params: Params | None = None
     contains: str | None = None
     mode: Mode = "hybrid"
@@ -41,9 +40,9 @@ class SearchOptions:
             raise UsageError("params fill the placeholders of `where`, and there is no `where`.")
 
 
-def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= MAX_K:
-        raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {MAX_K:,}.")
+def require_count(name: str, value: Any, least: int, most: int = MAX_K) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {most:,}.")
 
 
 def require_share(name: str, value: float | None) -> None:

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from retr.errors import UsageError
+from retr.errors import DocumentNotFoundError, UsageError
 from retr.indexers import scoring
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Snapshot
@@ -42,6 +43,18 @@ def search(snapshot: Snapshot, queries: Sequence[str], options: SearchOptions) -
     if searcher.encoder:
         clock.lap("encode", len(queries))
     return [searcher.run(*pair, Stopwatch(clock.laps)) for pair in zip(queries, vectors, strict=True)]
+
+
+def similar(snapshot: Snapshot, id: str, options: SearchOptions) -> Hits:
+    """The documents whose passages are nearest to the mean of this one's."""
+    [document] = snapshot.locate([id]).tolist()
+    if document < 0:
+        raise DocumentNotFoundError(f"There is no document with the id {id[:200]!r}.")
+    others = snapshot.live & (snapshot.documents.numbers("passage_count")[document] > 0)
+    others[document] = False
+    clock = Stopwatch()
+    searcher = Searcher(snapshot.showing(others), replace(options, mode="dense", rerank=False), clock)
+    return searcher.run("", snapshot.vector_of(document), clock)
 
 
 class Searcher:
@@ -110,9 +123,7 @@ class Searcher:
 def allowed_passages(snapshot: Snapshot, options: SearchOptions) -> Mask | None:
     allowed = snapshot.live_passages
     if options.where is not None:
-        documents = np.zeros(len(snapshot.documents), bool)
-        documents[snapshot.metadata.matching(options.where, options.params)] = True
-        allowed = documents[snapshot.document_of]
+        allowed = snapshot.passing(options.where, options.params)[snapshot.document_of]
     if options.contains is not None:
         containing = scoring.containing(snapshot, searchable(options.contains, "phrase"))
         allowed = containing if allowed is None else containing & allowed

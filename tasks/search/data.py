@@ -31,9 +31,9 @@ def read_queries(path: str | os.PathLike[str], encoding: str | None = None) -> d
             fields = named or Layout().id_fields(row.record)
             identifier = read_id(row.record, fields) if fields else str(number)
             texts = (text_of(lookup(row.record, name)) for name in ("query", "question", *BODY_NAMES, "title"))
-            if identifier in queries:
+            text = searchable(next(filter(None, texts), ""), "query (its `text` or `query` field)")
+            if queries.setdefault(identifier, text) != text:  # A file of judgments may repeat each one's query.
                 raise InputError(f"an earlier query also has the id {identifier!r}.")
-            queries[identifier] = searchable(next(filter(None, texts), ""), "query (its `text` or `query` field)")
         except (InputError, QueryError) as error:
             raise InputError(f"{row.place}: {error}") from None
     if not queries:

@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -13,13 +11,6 @@ from retr.models import catalog
 from retr.models.source import ModelRef
 from retr.text.language import defaults_for
 from support import EXAMPLES, MINILM, RERANKER
-
-
-@pytest.fixture(scope="module")
-def calibrated(words, request):
-    folder = shutil.copytree(words, request.config.cache.mkdir("fixtures") / "calibrated", dirs_exist_ok=True)
-    Calibration("encoder", "sameness", 20, -14, differing_codes=-9, opposed=0.1).save(folder)
-    return folder
 
 
 def test_similarity_is_symmetric_and_follows_the_calibration(calibrated):
