@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 # mypy follows the folder-to-package mapping only in the strict mode, whose links go stale when a file is added.
 EDITABLE := --config-settings editable_mode=strict --editable
-SOURCE_FOLDERS := $(shell find cli indexers retrieval tasks -type d -not -name __pycache__)
+SOURCE_FOLDERS := $(shell find cli indexers retrieval server tasks -type d -not -name __pycache__)
 
 .PHONY: install demo lint test format docs peers
 

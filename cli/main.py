@@ -20,6 +20,7 @@ from retr.cli import (
     learning,
     matching,
     searching,
+    serving,
     texts,
     training,
     tuning,
@@ -38,8 +39,8 @@ app = typer.Typer(
 )
 for commands in (indexing.app, searching.app, inspecting.app, checking.app, texts.app, matching.app, tuning.app):
     app.add_typer(commands)
-app.add_typer(annotating.app)
-app.add_typer(conversing.app)
+for commands in (annotating.app, conversing.app, serving.app):
+    app.add_typer(commands)
 for module in (learning, conversing):
     training.app.add_typer(module.train_app)
     evaluating.app.add_typer(module.eval_app)
