@@ -1,6 +1,6 @@
 """Trains both models for Korean over a multilingual base, and scores them beside simple baselines.
 
-python benchmarks/korean.py DATA --work DIR
+python benchmarks/korean.py DATA --work DIR [--minutes POS COREF]
 """
 
 import argparse
@@ -8,7 +8,6 @@ import gzip
 import logging
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 from retr.models.catalog import MULTILINGUAL_ENCODER
@@ -16,6 +15,7 @@ from retr.tasks import coref, pos
 from retr.tasks.coref.data import Cluster, Document
 from retr.tasks.coref.evaluation import compare
 from retr.tasks.coref.reading import read_documents
+from retr.tasks.learning.schedule import Schedule
 from retr.tasks.pos.data import LAYERS, read_examples
 
 
@@ -34,14 +34,14 @@ def novels(data: Path, split: str, work: Path) -> Path:
     return path
 
 
-def train_pos(data: Path, work: Path) -> None:
-    schedule = replace(pos.TRANSFORMER_SCHEDULE, epochs=12, head_rate=3e-3, encoder_rate=1e-3, checks=2)
+def train_pos(data: Path, work: Path, minutes: float | None) -> None:
+    schedule = Schedule(epochs=12, minutes=minutes, batch_words=250, head_rate=3e-3, encoder_rate=1e-3, checks=1)
     sets = {"dev": treebank(data, "dev"), "language": "ko"}
     pos.train(treebank(data, "train"), work / "pos", base=MULTILINGUAL_ENCODER, rank=16, schedule=schedule, **sets)
 
 
-def train_coref(data: Path, work: Path) -> None:
-    schedule = replace(coref.SCHEDULE, epochs=12, encoder_rate=1e-3, checks=2)
+def train_coref(data: Path, work: Path, minutes: float | None) -> None:
+    schedule = Schedule(epochs=12, minutes=minutes, batch_words=400, head_rate=1e-3, encoder_rate=1e-3, checks=1)
     sets = {"dev": novels(data, "dev", work), "language": "ko"}
     coref.train(novels(data, "train", work), work / "coref", max_width=10, rank=16, schedule=schedule, **sets)
 
@@ -81,13 +81,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, required=True)
-    data, work = vars(parser.parse_args()).values()
+    parser.add_argument("--minutes", type=float, nargs=2, default=[None, None], help="how long each model may train")
+    data, work, minutes = vars(parser.parse_args()).values()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("retr").setLevel(logging.INFO)
     work.mkdir(parents=True, exist_ok=True)
-    for task, train in (("pos", train_pos), ("coref", train_coref)):
+    for task, train, allowed in zip(("pos", "coref"), (train_pos, train_coref), minutes, strict=True):
         if not (work / task / "config.json").exists():
-            train(data, work)
+            train(data, work, allowed)
     tags = pos.evaluate(treebank(data, "test"), model=work / "pos").metrics
     for layer in LAYERS:
         print(f"{layer}: {tags[layer]:.1%}; the commonest tag gives {commonest_tag(data, layer):.1%}")
