@@ -27,7 +27,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?", re.ASCII)
 _LOCAL_DATE = re.compile(
     r"(?:\d\d?([/.-])\d\d?\1\d{4}|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2,8} \d{4})( [\d:]+)?$", re.ASCII
 )
-_NUMBER = re.compile(r"\s*[-+]?\d{1,18}(\.\d+)?\s*", re.ASCII)
+_NUMBER = re.compile(r"\s*[-+]?\d{1,19}(\.\d+)?\s*", re.ASCII)
 _INT64 = range(-(2**63), 2**63)
 
 

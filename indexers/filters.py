@@ -84,14 +84,15 @@ class _Compiler:
             raise QueryError('A filter is an object such as {"year": {"$gte": 2020}}.')
         if not depth:
             raise QueryError(f"The filter is nested more than {MAX_DEPTH} levels deep.")
-        self._count(1, 0)
+        if not conditions and depth < MAX_DEPTH:  # It would pass everything, which a delete must not do by accident.
+            raise QueryError("A filter inside $and, $or or $not needs at least one condition.")
         return _joined("AND", [self._entry(name, value, depth - 1) for name, value in conditions.items()])
 
     def _entry(self, name: str, value: Any, depth: int) -> str:
         if name == "$not":
             return _negated(self.all_of(value, depth))
         if name in ("$and", "$or"):
-            if not value:  # An empty $and would pass everything, which a delete must not do by accident.
+            if not value:
                 raise QueryError(f"{name} takes a list of at least one filter.")
             return _joined(name[1:].upper(), [self.all_of(each, depth) for each in _listed(name, value)])
         path, tests = path_to(name, self._fields), value if isinstance(value, Mapping) else {"$eq": value}
@@ -108,7 +109,7 @@ class _Compiler:
         if operator in _OPPOSITES:
             return _negated(self._test(name, path, _OPPOSITES[operator], operand))
         given = _listed(operator, operand) if operator == "$in" else [operand]
-        self._count(1, len(given))
+        self._count(len(given))
         declared = path[-1][1]
         kind = declared[0] if isinstance(declared, list) else declared
         options = []
@@ -133,8 +134,8 @@ class _Compiler:
         self.params[name := f"p{len(self.params)}"] = value
         return f"${name}"
 
-    def _count(self, conditions: int, values: int) -> None:
-        self._conditions, self._values = self._conditions + conditions, self._values + values
+    def _count(self, values: int) -> None:
+        self._conditions, self._values = self._conditions + 1, self._values + values
         if self._conditions > MAX_CONDITIONS or self._values > MAX_VALUES:
             raise QueryError(f"A filter may have {MAX_CONDITIONS} conditions and {MAX_VALUES:,} values. Use $in.")
 

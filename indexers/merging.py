@@ -6,6 +6,7 @@ from retr.indexers.manifest import SegmentEntry
 
 SMALL_BYTES = 1 << 20  # Rewriting this much costs little more than any commit does.
 MAX_MERGE_BYTES = 80 << 20  # A merge works in memory, and takes about three times this.
+MOST_UNMERGED = 24  # Segments, while a run goes on.
 _MAX_DELETED_SHARE = 0.25
 
 

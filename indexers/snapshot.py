@@ -183,6 +183,10 @@ class Reader:
         """The reader that hides nothing."""
         return self
 
+    def depends_on(self, field: str) -> bool:
+        """Whether what this reader sees may depend on a field."""
+        return False
+
     def confine(self, snapshot: Snapshot) -> Snapshot:
         """As much of a commit as this reader may see."""
         return snapshot

@@ -14,14 +14,14 @@ import pyarrow as pa
 
 from retr.errors import IndexNotFoundError, OutOfScopeError, StoreError
 from retr.indexers.batch import Batch
-from retr.indexers.fields import Fields
+from retr.indexers.fields import Fields, describe
 from retr.indexers.files import PARTIAL_SUFFIX, sync
 from retr.indexers.lock import writer_lock
 from retr.indexers.manifest import MANIFEST_FILE, SEGMENTS_FOLDER, Manifest, SegmentEntry, read_manifest
-from retr.indexers.merging import choose_merge
-from retr.indexers.segment import write_live, write_segment
+from retr.indexers.merging import MOST_UNMERGED, choose_merge
+from retr.indexers.segment import DOCUMENTS_FILE, open_file, write_live, write_segment
 from retr.indexers.snapshot import Reader, Snapshot
-from retr.indexers.tables import Mask, Rows
+from retr.indexers.tables import Mask, Rows, map_table
 
 _SEGMENT_NAME = re.compile(r"[0-9a-f]{12}")
 
@@ -78,6 +78,9 @@ class Writer:
         self._reader = reader
         self.folder = reader.folder
         self.misfits: Counter[str] = Counter()
+        self._is_confined = reader is not reader.whole
+        self._configured: Manifest | None = None
+        self._added: list[SegmentEntry] = []
         try:
             self.snapshot, self.is_new = reader.whole.snapshot(), False
         except IndexNotFoundError:
@@ -85,27 +88,42 @@ class Writer:
 
     @property
     def manifest(self) -> Manifest:
-        return self.snapshot.manifest
+        return self._configured or self.snapshot.manifest
 
     def configure(self, settings: dict[str, Any], fields: Fields) -> None:
         manifest = replace(self.manifest, settings=settings, fields=fields)
-        if self.is_new or manifest.serialise() != self.manifest.serialise():
+        if self._is_confined:
+            self._configured = manifest  # The commit may yet be refused.
+        elif self.is_new or manifest.serialise() != self.manifest.serialise():
             self._publish(manifest)
 
-    def commit(self, batch: Batch | None, deleted: Rows | None = None) -> None:
-        """Add documents in place of any with the same ids, and delete rows of `snapshot`, all at once."""
+    def write(self, batch: Batch) -> SegmentEntry:
+        return write_segment(self.folder, batch, self.manifest.fields, self.misfits)
+
+    def add(self, entry: SegmentEntry) -> None:
+        """With the next commit, a segment's documents take the place of any with the same ids."""
+        self._added.append(entry)
+
+    def commit(self, deleted: Rows | None = None) -> None:
+        """Publish what was added, and delete rows of `snapshot`, all at once."""
         live = self.snapshot.live.copy()
-        added = []
         if deleted is not None:
             live[deleted] = False
-        if batch is not None:
-            replaced = self.snapshot.locate(batch.documents["id"].to_pylist())
+        for entry in self._added:
+            replaced = self.snapshot.locate(open_file(self.folder, entry, DOCUMENTS_FILE, map_table)["id"].to_pylist())
             live[replaced[replaced >= 0]] = False
-            added.append(write_segment(self.folder, batch, self.manifest.fields, self.misfits))
-        manifest = replace(self.manifest, segments=(*self._with_live(live), *added))
-        if self._reader is not self._reader.whole:
-            self._refuse_trespass(live, manifest, sum(entry.documents for entry in added))
+        manifest = replace(self.manifest, segments=(*self._with_live(live), *self._added))
+        if self._is_confined:
+            self._refuse_trespass(manifest)
+        self._added = []
         self._publish(manifest)
+
+    def commit_so_far(self) -> None:
+        """In a run that goes on. Its segments are merged at its end, unless they become many before."""
+        if not self._is_confined:  # Or a later part could be refused after this one is in.
+            self.commit()
+            if len(self.manifest.segments) > MOST_UNMERGED:
+                self.merge()
 
     def stage(self, batch: Batch, fields: Fields) -> SegmentEntry:
         """Keep a segment of a rebuild where readers do not see it."""
@@ -118,6 +136,7 @@ class Writer:
         self._publish(Manifest(settings=settings, fields=fields, segments=tuple(segments)))
 
     def merge(self) -> None:
+        self._configured = None
         while True:
             live = [self.snapshot.live[span] for span in self.snapshot.documents.spans()]
             chosen = choose_merge(self.manifest.segments, [int(mask.sum()) for mask in live])
@@ -125,17 +144,17 @@ class Writer:
                 return
             self._merge(chosen, live)
 
-    def _refuse_trespass(self, live: Mask, manifest: Manifest, added: int) -> None:
-        """Through a confined reader, a commit may only take away and add documents that the reader sees."""
+    def _refuse_trespass(self, manifest: Manifest) -> None:
+        """A confined reader must see each document that it adds, and must not change what others see."""
+        now = describe(manifest.fields)
+        for name, kind in describe(self.snapshot.manifest.fields).items():
+            if now.get(name) != kind and self._reader.depends_on(name.rpartition(".")[2]):
+                raise OutOfScopeError(f"That would change the type of {name}, which confines the index.")
         after = Snapshot(self.folder, manifest, self.snapshot)
-        is_new = np.arange(len(after.documents)) >= len(after.documents) - added
-        for snapshot, touched, problem in (
-            (self.snapshot, self.snapshot.live & ~live, "is taken by a document outside"),
-            (after, is_new, "is of a document that would be outside"),
-        ):
-            outside = np.flatnonzero(touched & ~self._reader.confine(snapshot).live)
-            for identifier in snapshot.documents.values("id", outside[:1]):
-                raise OutOfScopeError(f"The id {identifier!r} {problem} the part of the index that may be changed.")
+        first = len(after.documents) - sum(entry.documents for entry in self._added)
+        outside = first + np.flatnonzero(~self._reader.confine(after).live[first:])
+        for identifier in after.documents.values("id", outside[:1]):
+            raise OutOfScopeError(f"The document {identifier!r} would be outside this part of the index.")
 
     def _merge(self, chosen: list[int], live: list[Mask]) -> None:
         entries = self.manifest.segments
@@ -154,6 +173,7 @@ class Writer:
 
     def _publish(self, manifest: Manifest) -> None:
         manifest.write(self.folder)
+        self._configured = None
         if self.is_new:
             sync(self.folder.parent)
         self.snapshot, self.is_new = self._reader.whole.snapshot(), False

@@ -297,7 +297,7 @@ class Index:
             rows = _rows(self._reader.confine(writer.snapshot), wanted, where, params)
             deleted = writer.snapshot.documents.values("id", rows)
             if deleted:
-                writer.commit(None, rows)
+                writer.commit(rows)
                 writer.merge()
         return deleted
 
@@ -311,7 +311,7 @@ class Index:
         from retr.ingest.rebuilding import rebuild
 
         self._reader.snapshot()
-        with self._writing, open_writer(self._reader, self._wait) as writer:
+        with self._writing, open_writer(self._reader.whole, self._wait) as writer:
             asked = Choices(**choices, offered=self._choices.stages)
             summary = rebuild(writer, asked, as_names(text), progress)
             self._choices = Choices(offered=asked.stages)
@@ -357,7 +357,7 @@ class Index:
         from retr.indexers.writer import open_writer
 
         self._reader.snapshot()
-        with self._writing, open_writer(self._reader, self._wait) as writer:
+        with self._writing, open_writer(self._reader.whole, self._wait) as writer:
             writer.configure(change(Settings.load(writer.manifest.settings)).dump(), writer.manifest.fields)
 
     def __len__(self) -> int:

@@ -26,8 +26,12 @@ _METADATA = "metadata"  # Nested in the record, since it may have an `id` or a `
 class RetrVectorStore(VectorStore):
     """Searches are retr's own: hybrid and re-ranked. They take the keywords of `Index.search`, and a `filter`."""
 
-    def __init__(self, index: retr.Index | str | os.PathLike[str] = ".retr", **choices: Any) -> None:
+    def __init__(
+        self, index: retr.Index | str | os.PathLike[str] = ".retr", embedding: Embeddings | None = None, **choices: Any
+    ) -> None:
         """`choices` are those of `Index.create`, for an index that the first documents will make."""
+        if embedding is not None:
+            raise UsageError("retr encodes texts itself. Give None for the embedding, and name any encoder as `model`.")
         self.index = index if isinstance(index, retr.Index) else retr.Index(index, **choices)
 
     @classmethod
@@ -40,9 +44,7 @@ class RetrVectorStore(VectorStore):
         ids: list[str] | None = None,
         **options: Any,
     ) -> Self:
-        if embedding is not None:
-            raise UsageError("retr encodes texts itself. Give None for the embedding, and name any encoder as `model`.")
-        store = cls(**options)
+        store = cls(embedding=embedding, **options)
         store.add_texts(texts, metadatas, ids=ids)
         return store
 
@@ -95,6 +97,8 @@ class RetrVectorStore(VectorStore):
     def _search(self, query: str, k: int, filter: Filter | None = None, **options: Any) -> list[retr.Hit]:
         if not (self._exists() and len(self.index)):
             return []
+        if "score_threshold" in options:
+            options["min_relevance"] = options.pop("score_threshold")
         if filter:
             if options.get("where") is not None:
                 raise UsageError("Give either filter or where.")
@@ -105,7 +109,7 @@ class RetrVectorStore(VectorStore):
         return (self.index.path / MANIFEST_FILE).exists()
 
     def _where(self, conditions: Filter | None) -> Filter | None:
-        return conditions and _renamed(conditions, set(self.index.info().fields))
+        return conditions and _renamed(conditions, set(map(str.lower, self.index.info().fields)))
 
 
 class RetrReranker(BaseDocumentCompressor):
@@ -127,17 +131,22 @@ class RetrReranker(BaseDocumentCompressor):
 
 
 def _renamed(conditions: Any, fields: set[str]) -> Any:
-    """LangChain's filters name the keys of a document's metadata."""
+    """LangChain's filters name the keys of a document's metadata, which no document need have yet."""
     if isinstance(conditions, list):
         return [_renamed(each, fields) for each in conditions]
-    if not isinstance(conditions, Mapping):
+    if not (isinstance(conditions, Mapping) and conditions):
         return conditions
-    return {
-        nested if (nested := f"{_METADATA}.{name}") in fields else name: (
-            _renamed(value, fields) if name in ("$and", "$or", "$not") else value
-        )
-        for name, value in conditions.items()
-    }
+    parts = []
+    for name, value in conditions.items():
+        known = [each for each in (f"{_METADATA}.{name}", name) if each.lower() in fields]
+        if name.startswith("$"):
+            parts.append({name: _renamed(value, fields)})
+        elif known:
+            parts.append({known[0]: value})
+        else:  # Every document has an id, so these pass all of them or none.
+            is_negative = value is None or (isinstance(value, Mapping) and value.keys() <= {"$ne", "$nin"})
+            parts.append({"retr_id": {"$ne" if is_negative else "$eq": None}})
+    return {"$and": parts}
 
 
 def _beside_text(stored: retr.Stored) -> dict[str, Any]:

@@ -83,6 +83,8 @@ class Deleted:
 @dataclass(frozen=True)
 class Described:
     name: str
+    key: str
+    """Tells this index from others of its name."""
     documents: int
     passages: int
     model: str | None

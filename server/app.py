@@ -37,8 +37,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 def create_app(index: Index, access: Access | None = None, *, max_pending: int = MAX_PENDING) -> FastAPI:
     """An ASGI application. By default it is read-only, and answers only to loopback names."""
     access, service = access or Access(), Service(index)
-    # Twice the cores, so that slow requests seldom hold up quick ones. A write may wait for another process.
-    lanes = {"read": Lane(2 * cores(), max_pending), "write": Lane(1, max_pending)}
+    # Twice the cores, so that slow requests seldom hold up quick ones. The other kinds run one at a time.
+    threads = {"read": 2 * cores(), "annotate": 1, "write": 1}
+    lanes = {kind: Lane(count, max_pending) for kind, count in threads.items()}
     registry = new_registry(index, lanes)
     sharing = Middleware(
         CORSMiddleware, allow_origins=access.allowed_origins, allow_methods=["*"], allow_headers=["Authorization"]
@@ -61,7 +62,7 @@ def create_app(index: Index, access: Access | None = None, *, max_pending: int =
     )
     documented = [Depends(HTTPBearer(auto_error=False))] if access.api_key else []  # `Guard` does the checking.
     for router in (
-        routes.reading(service, lanes["read"]),
+        routes.reading(service, lanes["read"], lanes["annotate"]),
         routes.writing(service, lanes["write"], allowed=access.writable),
     ):
         app.include_router(router, dependencies=documented, responses=_PROBLEMS)

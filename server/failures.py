@@ -1,10 +1,12 @@
 """What a client is told when a request fails."""
 
 import logging
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from retr import errors
+from retr.text.mending import well_formed
 
 _STATUSES: dict[type[errors.RetrError], int] = {
     errors.DocumentNotFoundError: 404,
@@ -21,6 +23,7 @@ _UNAVAILABLE: dict[type[errors.RetrError], str] = {
     errors.RetrError: "The index cannot be read or written. The server's log says why.",
 }
 _MOST_FAULTS = 5
+_OPTION = re.compile(r"(?<= )--([a-z][a-z-]+)")
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ def explain(error: Exception) -> tuple[int, str]:
     """A status and a message. The server's own troubles name its folders, so they go to its log alone."""
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
-            return status, str(error).encode(errors="replace").decode()
+            return status, _OPTION.sub(lambda found: f"`{found[1].replace('-', '_')}`", well_formed(str(error)))
     log.error("%s", error)
     return 503, next(message for kind, message in _UNAVAILABLE.items() if isinstance(error, kind))
 
@@ -45,4 +48,4 @@ def explain_invalid(faults: Sequence[Any]) -> str:
             return "Send JSON, with the header `Content-Type: application/json`."
         return f"{place}: {fault['msg'].removeprefix('Value error, ')}."
 
-    return " ".join(map(line, faults[:_MOST_FAULTS])).encode(errors="replace").decode()
+    return well_formed(" ".join(map(line, faults[:_MOST_FAULTS])))

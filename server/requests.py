@@ -2,12 +2,15 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from retr.errors import UsageError
+from retr.indexers import records
 from retr.limits import MAX_ID_CHARACTERS
 from retr.ranking.options import Mode
 
 MAX_BODY_BYTES = 10 << 20
+MAX_MATCHED_BYTES = 50 << 20
 MAX_K = 1000
 MAX_QUERIES = 100
 MAX_HITS = 10_000  # Over all the queries or records of a request.
@@ -24,7 +27,9 @@ Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_CHARACTERS)] | Annotat
 Ids = Annotated[list[Id], Field(max_length=MAX_ITEMS)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Record = dict[str, Any]
-Items = Annotated[list[Text | Record], Field(min_length=1, max_length=MAX_ITEMS, description="Texts or records.")]
+# Half of a surrogate pair, as from a cut emoji, could not be sent back.
+Item = Text | Annotated[Record, AfterValidator(lambda record: records.load_well_formed(records.dump(record)))]
+Items = Annotated[list[Item], Field(min_length=1, max_length=MAX_ITEMS, description="Texts or records.")]
 Filter = Annotated[
     dict[str, Any] | None,
     Field(
@@ -69,7 +74,8 @@ class SearchBatch(Searching):
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        _require_few_hits(self.k, len(self.queries))
+        # With min_relevance, every hit is re-ranked.
+        require_few(self.k * len(self.queries), MAX_HITS if self.min_relevance is None else MAX_K)
         return self
 
 
@@ -90,7 +96,7 @@ class Match(Request):
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        _require_few_hits(self.k, len(self.records))
+        require_few(self.k * len(self.records))
         if self.candidates and self.filter is not None:
             raise ValueError("a filter applies to the index, and not to candidates")
         return self
@@ -109,7 +115,7 @@ class SimilarityBatch(Request):
 
 class Rerank(Request):
     query: Query
-    texts: Annotated[list[Text | Record], Field(max_length=MAX_ITEMS, description="Texts or records.")]
+    texts: Annotated[list[Item], Field(max_length=MAX_ITEMS, description="Texts or records.")]
     k: K | None = None
     text: Annotated[Names, Field(description="The records' fields to read.")] = []
 
@@ -128,8 +134,8 @@ class AnnotateBatch(Annotating):
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        if sum(map(len, self.texts)) > 10 * MAX_TEXT:
-            raise ValueError(f"the texts may have {10 * MAX_TEXT:,} characters in all")
+        if sum(map(len, self.texts)) > MAX_TEXT:
+            raise ValueError(f"the texts may have {MAX_TEXT:,} characters in all")
         return self
 
 
@@ -154,14 +160,12 @@ class Listing(Page, Selection):
 
 class Upsert(Request):
     documents: Annotated[list[Record], Field(min_length=1, max_length=MAX_ITEMS)]
-    id: Annotated[Names, Field(description="The id fields, if they do not have a usual name.")] = []
-    text: Annotated[Names, Field(description="The text fields, if they do not have usual names.")] = []
 
 
 class Delete(Selection):
     dry_run: bool = False
 
 
-def _require_few_hits(k: int, asked: int) -> None:
-    if k * asked > MAX_HITS:
-        raise ValueError(f"that asks for {k * asked:,} results, and the limit is {MAX_HITS:,}")
+def require_few(results: int, most: int = MAX_HITS) -> None:
+    if results > most:
+        raise UsageError(f"That would be {results:,} results, and the limit is {most:,}.")

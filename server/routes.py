@@ -21,7 +21,7 @@ async def answer(lane: Lane, request: Request, work: Callable[[], object]) -> Re
     return Response(contents, media_type="application/json")
 
 
-def reading(service: Service, lane: Lane) -> APIRouter:
+def reading(service: Service, lane: Lane, annotating: Lane) -> APIRouter:
     router = APIRouter()
     for path, handle, summary in (
         ("/search", service.search, "Find the passages that best answer a query"),
@@ -36,7 +36,7 @@ def reading(service: Service, lane: Lane) -> APIRouter:
         ("/facets", service.facets, "Count the commonest values of fields"),
         ("/documents/query", service.documents, "Get documents by id or filter, with their annotations"),
     ):
-        _add_post(router, lane, path, handle, summary)
+        _add_post(router, annotating if path.startswith("/annotate") else lane, path, handle, summary)
 
     @router.get("/info", response_model=answers.Described, summary="Describe the index")
     async def info(request: Request) -> Response:

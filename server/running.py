@@ -12,6 +12,7 @@ from retr.server.access import Access
 from retr.server.app import create_app
 from retr.server.service import Service
 
+_LAST_SECONDS = 120  # Or a client that stalls would keep the server from ending.
 _MOST_CONNECTIONS = 1000
 _IDLE_SECONDS = 75  # Longer than proxies keep a connection, so that it is never closed just as one reuses it.
 
@@ -30,6 +31,7 @@ def serve(index: Index, access: Access, port: int, max_pending: int) -> None:
             ws="none",
             limit_concurrency=_MOST_CONNECTIONS,
             timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=_LAST_SECONDS,
         )
         host = f"[{access.host}]" if ":" in access.host else access.host
         mode = "writable" if access.writable else "read-only"

@@ -1,18 +1,24 @@
 """Answers requests through the SDK, for HTTP and MCP alike."""
 
 import logging
+import os
+import re
 import threading
 from dataclasses import fields
+from itertools import accumulate
 from pathlib import Path
 
 import retr
 from retr.enrich.annotating import DEFAULT_STAGES
 from retr.enrich.finding import find, listed, require
-from retr.errors import DocumentNotFoundError, ModelError, UsageError
+from retr.errors import DocumentNotFoundError, InputError, ModelError, UsageError
+from retr.indexers import records
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.records import Record, composed
+from retr.ingest.remembering import layout_for
 from retr.layout import Layout, read_id
 from retr.matching.judges import Judge
+from retr.readers.sources import open_sources
 from retr.server import answers, requests
 from retr.settings import Settings
 
@@ -45,9 +51,9 @@ class Service:
             ref and (Path(ref.name).name if ref.local else ref.name) for ref in (settings.model, settings.reranker)
         )
         model, reranker = (name or None for name in models)
-        name = self.index.path.name
+        name, key = self.index.path.name, records.long_key_of(os.fsencode(self.index.path))
         return answers.Described(
-            name, info.documents, info.passages, model, reranker, info.language, list(info.stages), info.fields
+            name, key, info.documents, info.passages, model, reranker, info.language, list(info.stages), info.fields
         )
 
     def search(self, asked: requests.Search) -> answers.Found:
@@ -62,9 +68,15 @@ class Service:
 
     def match(self, asked: requests.Match) -> answers.Matched:
         if asked.candidates is None:
-            return answers.Matched(list(self.index.match(**asked.options("candidates"))))
-        options = asked.options("records", "candidates", "filter")
-        return answers.Matched(list(retr.match(asked.records, asked.candidates, model=self._own("model"), **options)))
+            pairs = self.index.match(**asked.options("candidates"))
+        else:
+            options = asked.options("records", "candidates", "filter")
+            pairs = retr.match(asked.records, asked.candidates, model=self._own("model"), **options)
+        requests.require_few(len(pairs))
+        sizes = accumulate(len(records.dump({"pair": [pair.left, pair.right]})) for pair in pairs)
+        if any(size > requests.MAX_MATCHED_BYTES for size in sizes):
+            raise UsageError(f"The matched records come to over {requests.MAX_MATCHED_BYTES >> 20} MB. Ask for fewer.")
+        return answers.Matched(list(pairs))
 
     def similarity(self, asked: requests.Similarity) -> retr.Similarity:
         return retr.similarity(**asked.options(), model=self._calibrated())
@@ -99,14 +111,17 @@ class Service:
         return answers.Listed(found[asked.offset :][: asked.limit], len(found))
 
     def upsert(self, asked: requests.Upsert) -> answers.Written:
-        summary = self.index.add(asked.documents, **asked.options("documents"))
+        try:
+            summary = self.index.add(asked.documents)
+        except InputError as error:  # Its advice is of options that a client does not have.
+            raise type(error)(" ".join(s for s in re.split(r"(?<=\.) ", str(error)) if "--" not in s)) from error
         return answers.Written(*(getattr(summary, field.name) for field in fields(answers.Written)))
 
     def put(self, id: str, record: Record) -> answers.Written:
-        named = Layout().id_fields(record)
+        named = layout_for(open_sources(record)[0], record, self._settings().sources, Layout()).id_fields(record)
         if named and (own := read_id(record, named)) != composed(id):
             raise UsageError(f"The path has the id {id!r}, and the record has {own!r}.")
-        return self.upsert(requests.Upsert(documents=[record if named else record | {"id": id}], id=[*named] or ["id"]))
+        return self.upsert(requests.Upsert(documents=[record if named else record | {"id": id}]))
 
     def delete(self, asked: requests.Delete) -> answers.Deleted:
         return answers.Deleted(self.index.delete(**asked.options()))

@@ -60,7 +60,7 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
         log.warning("Field %s has dates that are not ISO 8601. Filters see text: compare them through strptime.", name)
 
     # Every refusal comes before the index folder is touched.
-    decision = _decide(run, rows, snapshot, choices, options)
+    decision = _decide(run, rows, snapshot, reader, choices, options)
     if options.dry_run:
         changes = {
             "add": run.table["id"].take(decision.plan.added).to_pylist(),
@@ -72,7 +72,7 @@ def add(reader: Reader, data: Data, choices: Choices, options: AddOptions, wait:
         unload()
     with open_writer(reader, wait) as writer:
         if writer.manifest != snapshot.manifest:  # Another writer came first.
-            decision = _decide(run, rows, writer.snapshot, choices, options)
+            decision = _decide(run, rows, writer.snapshot, reader, choices, options)
         del snapshot  # It would keep segments mapped after they are merged away.
         return _write(writer, run, decision, choices, options)
 
@@ -84,10 +84,12 @@ def _current(reader: Reader) -> Snapshot:
         return Snapshot(reader.folder, Manifest())
 
 
-def _decide(run: Validated, rows: Rows, snapshot: Snapshot, choices: Choices, options: AddOptions) -> _Decision:
+def _decide(
+    run: Validated, rows: Rows, snapshot: Snapshot, reader: Reader, choices: Choices, options: AddOptions
+) -> _Decision:
     settings = Settings.load(snapshot.manifest.settings)
     sources = settle_sources(run.reports, settings.sources, snapshot, options)
-    changes = plan(run, rows, snapshot, options)
+    changes = plan(run, rows, snapshot, reader.confine(snapshot).live, options)
     if len(snapshot.documents):
         refuse_conflicts(settings, choices)
     elif not options.dry_run:
@@ -139,12 +141,13 @@ def _write(writer: Writer, run: Validated, decision: _Decision, choices: Choices
         builder.reuse(writer.manifest.segments)
         with closing(builder.batches(from_rows(run.table, rows.tolist()), len(rows))) as batches:
             for batch, is_last in batches:
-                writer.commit(batch, writer.snapshot.locate(leaving) if is_last else None)
-                writer.merge()
+                writer.add(writer.write(batch))
+                if not is_last:
+                    writer.commit_so_far()
                 builder.reuse(writer.manifest.segments)
         summary = builder.with_counts(summary)
-    elif leaving:
-        writer.commit(None, writer.snapshot.locate(leaving))
+    if len(rows) or leaving:
+        writer.commit(writer.snapshot.locate(leaving))
     writer.merge()
     skipped = _list_skipped(writer.folder, decision.summary.bad_rows) if options.skip_bad else None
     return replace(summary, misfits=dict(writer.misfits), skipped_file=skipped)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from retr.errors import InputError
+from retr.errors import InputError, OutOfScopeError
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows
@@ -54,10 +54,13 @@ def distinct_rows(table: pa.Table) -> Rows:
     return np.flatnonzero(kept)
 
 
-def plan(run: Validated, rows: Rows, snapshot: Snapshot, options: AddOptions) -> Plan:
+def plan(run: Validated, rows: Rows, snapshot: Snapshot, visible: Mask, options: AddOptions) -> Plan:
+    """Only `visible` documents may be replaced or removed."""
     table = run.table
     stored = snapshot.locate(table["id"].take(rows).to_pylist())
     known_rows, known = rows[stored >= 0], stored[stored >= 0]
+    for identifier in snapshot.documents.values("id", known[~visible[known]][:1]):
+        raise OutOfScopeError(f"The id {identifier!r} is taken by a document outside this part of the index.")
     changed = table["digest"].to_numpy()[known_rows] != snapshot.documents.numbers("digest")[known]
     new_sources = np.array(table["source"].take(known_rows).cast(pa.string()).to_pylist(), object)
     moved = new_sources != np.array(snapshot.documents.values("source", known), object)
@@ -70,7 +73,7 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, options: AddOptions) ->
     # An identical record passes to the source that has it now, or syncing its old source would remove it.
     adopted = moved & ~changed & ~np.isin(new_sources, [STANDARD_INPUT, PYTHON])
 
-    gone = snapshot.from_sources(_whole_sources(run.reports, options))
+    gone = snapshot.from_sources(_whole_sources(run.reports, options)) & visible
     gone[known] = False
     if options.sync and not options.force:
         _refuse_emptying(run.reports, gone, snapshot)

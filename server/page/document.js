@@ -1,6 +1,6 @@
 // A whole document, with what enrichment found in it.
 
-import { call, whenChanged } from "./api.js";
+import { call, report, whenChanged } from "./api.js";
 import { button, byId, definitions, element, flattened } from "./dom.js";
 import { go, state } from "./state.js";
 
@@ -14,7 +14,10 @@ dialog.addEventListener("close", () => state().doc && go({ doc: "", at: "" }));
 export const showDocument = whenChanged(async (signal, id, at) => {
   if (!id) return dialog.close();
   const [stored] = (await call("documents/query", { ids: [id] }, signal)).documents;
-  if (!stored) throw new Error(`There is no document with the id ${id}.`);
+  if (!stored) {
+    go({ doc: "", at: "" }, { replace: true });
+    return report(new Error(`There is no document with the id ${id}.`));
+  }
   const letters = Array.from(stored.text);
   const [start = 0, end = 0] = at ? at.split("-").map(Number) : [];
   const mentions = Object.values(stored.annotations).flatMap((found) => found?.spans.filter((span) => span.cluster) ?? []);

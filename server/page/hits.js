@@ -1,6 +1,6 @@
 // One result. Offsets from the server count code points, as Array.from does.
 
-import { button, definitions, element, flattened } from "./dom.js";
+import { button, byId, definitions, element, flattened } from "./dom.js";
 import { judgmentButtons } from "./judgments.js";
 import { go, urlWith } from "./state.js";
 
@@ -16,6 +16,10 @@ export function hitItem(hit, query, place, hits) {
     event.preventDefault();
     go(opening);
   };
+  const showLike = () => {
+    go({ like: hit.id, k: 10 });
+    byId("chips").firstChild.focus();
+  };
   const title = hit.title ? marked(Array.from(hit.title), hit.highlights?.title ?? []) : hit.id;
   const why = hit.explanation && element("div", { class: "why", hidden: "" }, reasons(hit, place, hits));
   const toggleWhy = (event) => event.target.setAttribute("aria-expanded", !why.toggleAttribute("hidden"));
@@ -28,7 +32,7 @@ export function hitItem(hit, query, place, hits) {
     element(
       "div",
       { class: "actions" },
-      button("More like this", () => go({ like: hit.id, k: 10 }), { class: "plain" }),
+      button("More like this", showLike, { class: "plain" }),
       why && button("Why here?", toggleWhy, { class: "plain", "aria-expanded": false }),
       query ? judgmentButtons(query, hit.id) : [],
     ),

@@ -56,7 +56,7 @@ try {
   const index = await call("info");
   byId("about").textContent = `${index.name} · ${counted(index.documents, "document")}`;
   byId("rerank").parentElement.hidden = !index.reranker;
-  keepJudgmentsFor(index.name);
+  keepJudgmentsFor(index.key);
   watch(show, fillControls);
   byId("query").focus();
 } catch (error) {

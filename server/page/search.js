@@ -26,15 +26,20 @@ const showResults = whenChanged(async (signal, query, like, mode, rerank, k, fil
     byId("status").textContent = !hits.length ? "No results" : total ? counted(total, "document") : found;
     byId("more").hidden = k >= Math.min(total ?? hits.length, MOST_HITS);
     byId("more").onclick = () => go({ k: k + PAGE }, { replace: true });
-    const among = total === undefined ? { ids: hits.map((hit) => hit.id) } : { filter };
-    const { facets } = await call("facets", { ...among, limit: 6 }, signal);
-    showFacets(facets, filters, total === undefined ? `Filters, from the best ${hits.length}` : "Filters");
+    countFacets(total === undefined ? { ids: hits.map((hit) => hit.id) } : { filter }, filters);
   } catch (error) {
-    if (!signal.aborted) [byId("hits"), byId("status")].forEach((part) => part.replaceChildren());
+    if (signal.aborted) return;
+    for (const part of ["hits", "status"]) byId(part).replaceChildren();
+    byId("more").hidden = true;
     throw error;
   } finally {
     if (!signal.aborted) byId("results").setAttribute("aria-busy", false);
   }
+});
+
+const countFacets = whenChanged(async (signal, among, filters) => {
+  const { facets } = await call("facets", { ...among, limit: 6 }, signal);
+  showFacets(facets, filters, among.ids ? `Filters, from the best ${among.ids.length}` : "Filters");
 });
 
 async function find(query, like, how, k, filter, signal) {

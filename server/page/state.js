@@ -6,7 +6,7 @@ const TYPING_PAUSE = 150;
 let listener;
 
 export function state() {
-  const given = new URLSearchParams(location.search);
+  const given = new URLSearchParams(`${location.search}&${location.hash.slice(1)}`);
   const values = Object.entries(DEFAULTS).map(([name, value]) => [name, given.get(name) ?? value]);
   return { ...Object.fromEntries(values), filters: given.getAll("filter") };
 }
@@ -14,8 +14,11 @@ export function state() {
 export function urlWith(changes) {
   const { filters, ...values } = { ...state(), ...changes };
   const changed = Object.entries(values).filter(([name, value]) => String(value) !== DEFAULTS[name]);
-  const query = String(new URLSearchParams([...changed, ...filters.map((filter) => ["filter", filter])]));
-  return location.pathname + (query && `?${query}`);
+  const pairs = [...changed, ...filters.map((filter) => ["filter", filter])];
+  // The texts to compare go in the fragment, which is not sent, since they can be too long for a request.
+  const parts = Map.groupBy(pairs, ([name]) => (["a", "b"].includes(name) ? "#" : "?"));
+  const written = ["?", "#"].map((mark) => (parts.has(mark) ? mark + new URLSearchParams(parts.get(mark)) : ""));
+  return location.pathname + written.join("");
 }
 
 export function go(changes, { replace = false } = {}) {

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import retr
 from retr.indexers import confining
+from retr.ingest import building
 from support import ids
 
 RECORDS = [
@@ -123,6 +124,7 @@ def test_a_filter_equals_its_sql(filled, conditions, sql):
         ({"shop": "Oslo"}, "shop.city"),
         ({"year": {"$in": 3}}, "takes a list"),
         ({"$and": []}, "at least one"),
+        ({"$and": [{}]}, "at least one"),
         ({"$not": "year = 1"}, "is an object"),
         ({"year": {"$in": [1] * 10_001}}, "10,000 values"),
     ],
@@ -170,13 +172,19 @@ def test_a_confined_index_reads_only_its_own(filled):
     assert ids(part.within({"tags": "c"}).documents()) == ["3", "15"]
 
 
-def test_a_confined_index_changes_only_its_own(index):
+def test_a_confined_index_changes_only_its_own(index, monkeypatch):
     index.add(RECORDS[:3])
+    monkeypatch.setattr(building, "COMMIT_PASSAGES", 1)
+    before = index.info()
     part = index.within({"topic": "Garden"})
     for record, problem in (({"id": 1, "topic": "Garden"}, "is taken"), ({"id": 9, "topic": "x"}, "would be outside")):
         with pytest.raises(retr.OutOfScopeError, match=problem):
             part.add([{"id": "new", "text": "river", "topic": "Garden"}, record | {"text": "stone"}])
-    assert list(index.export()) == RECORDS[:3]
+    with pytest.raises(retr.OutOfScopeError, match="is taken"):
+        part.add(RECORDS[1])
+    with pytest.raises(retr.OutOfScopeError, match="type of large"):
+        index.within(f"large = {2**60}").add({"id": "new", "text": "river", "large": 0.5, "more": 1})
+    assert (index.info(), list(index.export())) == (before, RECORDS[:3])
     assert part.add({"id": "new", "text": "river", "topic": "Garden"}).added == 1
     assert part.delete([1]) == []
     assert sorted(part.delete(where="true")) == ["0", "new"]

@@ -22,7 +22,8 @@ def test_filters_name_the_keys_of_metadata(store):
     store.add_texts(["river stone", "river bread"], metadatas, ids=["a", "b"])
     retriever = store.as_retriever(search_kwargs={"filter": {"$or": [{"page": {"$gt": 1}}, {"id": 9}]}})
     assert retriever.invoke("stone") == [Document("river bread", id="b", metadata=metadatas[1])]
-    store.delete(filter={"id": 7})
+    store.delete(filter={"source": "new.txt"})
+    store.delete(filter={"ID": 7})
     assert ids(store.get_by_ids(["a", "b"])) == ["b"]
 
 

@@ -9,7 +9,7 @@ import retr
 from retr.server.access import Access
 from retr.server.app import create_app
 from serving import KEY
-from support import RERANKER
+from support import RERANKER, write_jsonl
 
 RECORDS = [
     {"id": "a/1", "title": "River", "text": "🙂 Stone bread.", "team": "red", "year": 2020},
@@ -96,6 +96,27 @@ def test_documents_are_written_read_and_deleted(client, filled):
     assert (listed["total"], listed["documents"]) == (3, plain(filled.documents()[1:]))
 
 
+def test_a_record_that_is_written_back_is_read_as_its_source_was(index, tmp_path):
+    record = {"id": 7, "sku": "k1", "text": "river", "specs": "horse"}
+    index.add(write_jsonl(tmp_path / "shop.jsonl", [record]), id="sku", text=["text", "specs"])
+    assert client_of(index, writable=True).put("/documents/k1", json=record | {"price": 2}).json()["updated"] == 1
+    assert [hit.id for hit in index.search("horse", mode="keyword")] == ["k1"]
+
+
+def test_a_scope_that_fails_tells_nothing(index):
+    index.add({"text": "river", "code": "1"})
+    client = client_of(index.within("code::INT = 1"))
+    index.add({"text": "stone", "code": "Secret"})
+    response = client.get("/health")
+    assert (response.status_code, "Secret" in response.text) == (503, False)
+
+
+def test_half_an_emoji_is_no_fault(client):
+    body = json.dumps({"records": [{"text": "river \ud800"}]})
+    response = client.post("/match", content=body, headers={"Content-Type": "application/json"})
+    assert response.json()["matches"][0]["left"] == {"text": "river ?"}
+
+
 def test_a_bad_record_writes_nothing(client, filled):
     detail = post(client, "/documents", 422, documents=[{"id": "new", "text": "x"}, {"id": [1], "text": "y"}])["detail"]
     assert "record 2" in detail
@@ -147,6 +168,8 @@ def test_a_scope_confines_every_route(filled):
         ("/search", {"query": "a", "k": 1001}, "k: Input should be less than or equal to 1000"),
         ("/search/batch", {"queries": ["a"] * 101}, "at most 100 items"),
         ("/search/batch", {"queries": ["a"] * 11, "k": 1000}, "limit is 10,000"),
+        ("/match", {"records": ["a b"] * 101, "candidates": ["a b"] * 101, "all": True}, "limit is 10,000"),
+        ("/documents", {"documents": [{"id": 1, "text": "a"}, {"id": 1, "text": "b"}]}, "have the id '1'"),
         ("/match", {"records": "corpus.jsonl"}, "valid list"),
         ("/documents", {"documents": ["corpus.jsonl"]}, "valid dictionary"),
         ("/similarity", {"first": "a", "second": "b", "model": "other"}, "model: Extra inputs"),
