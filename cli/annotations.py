@@ -10,11 +10,12 @@ from rich.text import Text
 
 from retr.cli.output import cell, console, printable
 from retr.enrich.annotating import Annotated
-from retr.enrich.stage import Span, Word
+from retr.enrich.stage import Addition, Span, Word
 from retr.text.sentences import split_sentences
 
 _COLOURS = ("cyan", "yellow", "green", "magenta", "bright_blue", "bright_red", "bright_cyan", "bright_green")
 _MAX_WIDTH = 110
+_QUOTED = 30
 _DOUBTFUL = 0.7
 
 
@@ -85,16 +86,25 @@ def print_annotated(result: Annotated, *, heading: bool, gap: bool) -> None:
     for name, found in result.stages.items():
         if not found:
             continue
-        pairs = ((result.text[each.start : each.end], each.words) for each in found.additions)
+        pairs = ((_quoted(result.text, each), each.words) for each in found.additions)
         notes = {f"{name} adds": list(dict.fromkeys(f"{words} (for “{text}”)" for text, words in pairs))}
         if not found.words:  # Or they are plain from the tags.
             loose = (span for span in found.spans if span.cluster is None)
-            notes[f"{name} marks"] = [f"{result.text[span.start : span.end]} {span.label}".strip() for span in loose]
+            notes[f"{name} marks"] = [f"{_quoted(result.text, span)} {span.label}".strip() for span in loose]
         for label, value in ({label: items for label, items in notes.items() if items} | dict(found.fields)).items():
-            shown = ", ".join(map(cell, value)) if isinstance(value, list) else cell(value)
-            lines.append(Text.assemble((f"{_one_line(label)}: ", "dim"), _one_line(shown)))
+            items = [_one_line(cell(item)) for item in (value if isinstance(value, list) else [value])]
+            shown = "".join(f"\n  {item}" for item in items) if _are_long(items) else f" {', '.join(items)}"
+            lines.append(Text.assemble((f"{_one_line(label)}:", "dim"), shown))
     for line in lines:
         terminal.print(line, soft_wrap=True)
+
+
+def _quoted(text: str, place: Span | Addition) -> str:
+    return text[place.start : min(place.end, place.start + _QUOTED)] + "…" * (place.end - place.start > _QUOTED)
+
+
+def _are_long(items: list[str]) -> bool:
+    return len(items) > 1 and sum(map(len, items)) > _QUOTED * len(items)
 
 
 def _sentence_lines(text: str, tokens: list[_Token], width: int) -> Iterator[Text]:

@@ -11,7 +11,7 @@ from typing import Any
 from retr.errors import InputError
 from retr.indexers.records import Record, composed
 from retr.limits import MAX_ID_CHARACTERS
-from retr.text.conversations import list_field, listed, messages_in, written
+from retr.text.conversations import list_field, listed, messages_in, running_text, written
 
 ID_NAMES = ("id", "_id", "doc_id", "docid", "document_id")
 TITLE_NAMES = ("title", "headline", "subject", "question", "name")
@@ -167,7 +167,7 @@ def nearest_name(name: str, fields: Sequence[str]) -> str:
 
 def _body_of(record: Record, name: str) -> str:
     value = lookup(record, name)
-    return written(listed(value, name)) or text_of(value)
+    return written(listed(value, name)) or running_text(value, name) or text_of(value)
 
 
 def _id_part(value: Any, name: str) -> str:

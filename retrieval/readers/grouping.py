@@ -1,19 +1,19 @@
 """Gathers an export that has a row for each message into a record for each conversation."""
 
 import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from operator import itemgetter
 from typing import Any
 
 from retr.errors import InputError
+from retr.indexers.fields import sql_names
 from retr.layout import lookup, nearest_name, plain_name, read_id, text_of
 from retr.readers.rows import BadRow, Row
-from retr.text.conversations import SPEAKER_NAMES, TEXT_NAMES, field_named
+from retr.text.conversations import SPEAKER_NAMES, TEXT_NAMES, field_named, speaker_in
 
 TURNS = "turns"
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _ORDER_NAMES = ("turn", "turn_id", "turn_index", "sequence", "position", "timestamp", "sent_at", "created_at", "time")
 
 log = logging.getLogger(__name__)
@@ -61,16 +61,18 @@ def grouped(rows: Iterable[Row | BadRow], by: Sequence[str], text: Sequence[str]
     unsorted = 0
     for group in groups.values():
         messages = [row.record for row in group]
-        if order and _is_sortable([message.get(order) for message in messages]):
-            messages.sort(key=itemgetter(order))  # Exports often put the newest first.
+        if order and (keys := _sort_keys([message.get(order) for message in messages])):
+            # Exports often put the newest first.
+            messages = [message for _, message in sorted(zip(keys, messages, strict=True), key=itemgetter(0))]
         elif order:
             unsorted += len(messages) > 1
         fields = {name: next((m[name] for m in messages if m.get(name) not in (None, "")), None) for name in shared}
-        turns = [
-            {name: value for name, value in message.items() if name not in (*shared, speaker) and not is_text.get(name)}
-            | {"speaker": message.get(speaker or "") or "unknown", "text": text_of([lookup(message, n) for n in texts])}
-            for message in messages
-        ]
+        turns = []
+        for message in messages:
+            rest = {n: value for n, value in message.items() if n not in (*shared, speaker) and not is_text.get(n)}
+            who = speaker_in({name: message.get(name) for name in others if not is_text[name]}) or "unknown"
+            own = {"speaker": who, "text": text_of([lookup(message, name) for name in texts])}
+            turns.append(dict(zip(sql_names([*own, *rest]), [*own.values(), *rest.values()], strict=True)))
         yield Row(group[0].place, fields | {TURNS: turns})
     if unsorted:
         log.warning(
@@ -78,11 +80,15 @@ def grouped(rows: Iterable[Row | BadRow], by: Sequence[str], text: Sequence[str]
         )
 
 
-def _is_sortable(values: list[Any]) -> bool:
+def _sort_keys(values: list[Any]) -> list[Any] | None:
     """Only numbers and ISO times are trusted to sort."""
     if all(isinstance(value, int | float) for value in values):
-        return True
-    return all(isinstance(value, str) and _ISO_DATE.match(value) for value in values)
+        return values
+    try:
+        moments = list(map(datetime.fromisoformat, values))
+    except (TypeError, ValueError):
+        return None
+    return [moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in moments]
 
 
 def _is_constant(group: list[Row], name: str) -> bool:

@@ -15,6 +15,10 @@ LIST_NAMES = (
 SPEAKER_NAMES = ("speaker", "role", "from", "sender", "author", "participant", "direction", "who", "user", "name")
 TEXT_NAMES = ("text", "content", "utterance", "message", "body", "value")
 
+_TAKING_TURNS = ("turns", "conversation", "dialogue", "dialog", "utterances", "chat", "dial")
+_SIDE_FLAGS = {"inbound": USER, "is_customer": USER, "is_user": USER, "is_agent": SYSTEM, "is_bot": SYSTEM}
+_NO_SPEAKER = re.compile(r"note|warning|error|example|tip|caution|important|subject|re|ps|update|edit|status", re.I)
+
 _LABEL = re.compile(
     r"""^[ \t]*(?:[-*>][ ])?(?:[\[(]?\d[\d:/., -]{3,24}(?:[AaPp][Mm])?[\])]?[\xa0 -]+)?  # A bullet, a time.
     [*_]{0,2}(?P<speaker>[^\W\d_][\w.'’-]{0,24}(?:[^\S\n][\w.'’()-]{1,24}){0,2}?)
@@ -52,13 +56,13 @@ def list_field(record: Mapping[str, Any], *, has_body: bool) -> str | None:
     """The field with a usual name that holds messages. Beside a body of text, they must say who speaks."""
     for name, value in record.items():
         messages = listed(value, name) if isinstance(value, list) and name.casefold() in LIST_NAMES else []
-        if messages and (not has_body or field_named(messages[0].given, SPEAKER_NAMES)):
+        if (messages and speaker_in(messages[0].given)) or (not has_body and (messages or _is_text_list(name, value))):
             return name
     return None
 
 
 def listed(value: Any, name: str) -> list[Message]:
-    """The messages of a field. Under a usual name they need no speakers, and then the two sides take turns."""
+    """The messages of a field. Under a name such as `dialog` they need no speakers, and take turns."""
     if not (isinstance(value, list) and value and isinstance(value[0], dict | str)):
         return []
     first = (speaker for item in value[:_FIRST_MESSAGES] for speaker, _, _ in _said(item))
@@ -68,7 +72,8 @@ def listed(value: Any, name: str) -> list[Message]:
     if not any(speaker for speaker, _, _ in said):
         lines = _transcribed("\n".join(text for _, text, _ in said)) if isinstance(value[0], str) else []
         in_turn = [((USER, SYSTEM)[number % 2], text, item) for number, (_, text, item) in enumerate(said)]
-        said = [(line.speaker, line.text, {}) for line in lines] or in_turn
+        # The lines of a log, or a recording's subtitles, are nobody's turns.
+        said = [(line.speaker, line.text, {}) for line in lines] or in_turn * (name.casefold() in _TAKING_TURNS)
     said = [one for one in said if one[1]]
     sides, messages, start = sides_of(speaker for speaker, _, _ in said), [], 0
     for speaker, text, item in said:
@@ -89,6 +94,35 @@ def field_named(item: Mapping[str, Any], usual: tuple[str, ...]) -> str | None:
     return next(exact, None) or next(within, None)
 
 
+def speaker_in(item: Mapping[str, Any]) -> str:
+    """Who a message is from. A name takes the role that another field gives, as in "Tom (customer)"."""
+    speaker = item[name] if (name := field_named(item, SPEAKER_NAMES)) else ""
+    if isinstance(speaker, dict):
+        speaker = speaker.get(field_named(speaker, ("role", "type", "name")), "")
+    speaker = " ".join(str(speaker).split())
+    if side_of(speaker):
+        return speaker
+    role = next((value for key, value in item.items() if _is_role(key, value)), None)
+    for key, value in item.items():
+        if not role and key.casefold() in _SIDE_FLAGS and str(value).lower() in ("true", "false", "1", "0"):
+            side = _SIDE_FLAGS[key.casefold()]
+            role = side if str(value).lower() in ("true", "1") else {USER: SYSTEM, SYSTEM: USER}[side]
+    return f"{speaker} ({role})" if speaker and role else speaker or role or ""
+
+
+def _is_role(key: str, value: Any) -> bool:
+    return isinstance(value, str) and bool(field_named({key: value}, ("role", "side", "direction")) and side_of(value))
+
+
+def _is_text_list(name: str, value: Any) -> bool:
+    return name.casefold() in LIST_NAMES and isinstance(value, list) and bool(_text(value))
+
+
+def running_text(value: Any, name: str) -> str:
+    """The words of a list that has no speakers, without the times of its items."""
+    return _text(value) if _is_text_list(name, value) else ""
+
+
 def _line(speaker: str, text: str) -> str:
     return f"{speaker}: {text}" if speaker else text
 
@@ -99,11 +133,7 @@ def _said(item: Any) -> Iterator[tuple[str, str, Mapping[str, Any]]]:
     elif isinstance(item, dict):
         sides = [name for name in item if side_of(name) and name.isalpha() and _text(item[name])]
         if (text := field_named(item, TEXT_NAMES)) and len({side_of(name) for name in sides}) < 2:
-            name = field_named({key: value for key, value in item.items() if key != text}, SPEAKER_NAMES)
-            speaker = item[name] if name else ""
-            if isinstance(speaker, dict):
-                speaker = speaker.get(field_named(speaker, ("role", "type", "name")), "")
-            yield " ".join(str(speaker).split()), _text(item[text]), item
+            yield speaker_in({key: value for key, value in item.items() if key != text}), _text(item[text]), item
         elif not field_named(item, SPEAKER_NAMES[:2]):  # An exchange, such as {"user": "...", "system": "..."}.
             yield from ((name, _text(item[name]), item) for name in sides)
 
@@ -129,10 +159,12 @@ def _transcribed(body: str) -> list[Message]:
 
 
 def _turns(body: str) -> list[Message]:
-    """A label that is no role, and comes only once, is part of what somebody says."""
-    labels = list(_LABEL.finditer(body))
-    counts = Counter(label["speaker"] for label in labels)
-    speakers = {name for name, count in counts.items() if count > 1 or side_of(name)}
+    """A label that is no role and comes only once is part of what somebody says, unless that one then speaks again."""
+    labels = [label for label in _LABEL.finditer(body) if not _NO_SPEAKER.fullmatch(label["speaker"])]
+    names = [label["speaker"] for label in labels]
+    speakers = {name for name, count in Counter(names).items() if count > 1 or side_of(name)}
+    between = zip(names, names[1:], names[2:], strict=False)
+    speakers |= {name for before, name, after in between if before == after and side_of(before) and name.istitle()}
     labels = [label for label in labels if label["speaker"] in speakers]
     sides, ends = sides_of(speakers), [*(label.start() for label in labels[1:]), len(body)]
     return [

@@ -51,6 +51,9 @@ def split_sentences(text: str) -> Iterator[Sentence]:
             pass  # A closing quote stays with the sentence that it closes.
         else:
             is_over = has_stopped and _can_open(word, sentence, is_apart=start > end)
+            is_over = is_over or (
+                has_stopped and text.startswith(":", found.end()) and "\n" in text[end:start]
+            )  # A turn.
             is_over = is_over or len(sentence.words) >= _LONGEST_SENTENCE
             if sentence.words and (is_over or (start > end + 1 and _BREAK.search(text, end, start))):
                 yield sentence

@@ -13,6 +13,8 @@ from retr.tasks.dialogue.wording import PLACEHOLDER, squash
 SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
 
 _PLACED = re.compile(r"(\b(?:an?|the) )?\[(\w+)\]")
+_STATED = re.compile(r"\b(\w+)( is | will be )\[(\w+)\]")
+_FREE = re.compile(r"\bfree (?!to\b|of\b)(\w+)")
 _TRUTHS = ("yes", "no")
 
 
@@ -42,7 +44,12 @@ class Filler:
     def fill(self, template: str) -> str:
         return " ".join(filter(None, map(self._sentence, SENTENCE_END.split(template.strip()))))
 
+    def is_checked(self, sentence: str) -> bool:
+        """Whether what it says comes from the rows, or is held against them."""
+        return bool(PLACEHOLDER.search(sentence) or self._truths(sentence))
+
     def _sentence(self, template: str) -> str:
+        template = _STATED.sub(self._of_named_column, template)
         slots = PLACEHOLDER.findall(template)
         before = self._row, list(self.named)
         values = self._values(slots, template)
@@ -52,6 +59,11 @@ class Filler:
             return _written(template, [str(value) for value in values])
         self._row, self.named = before
         return self._plainly(slots, words)
+
+    def _of_named_column(self, found: re.Match[str]) -> str:
+        """Never "the price is [duration]"."""
+        is_mixed_up = {found[1], found[3]} <= self._facts.labels.keys()
+        return f"{found[1]}{found[2]}[{found[1]}]" if is_mixed_up else found[0]
 
     def _values(self, slots: list[str], template: str) -> list[str | None]:
         key, seen = self._facts.key, Counter[str]()
@@ -96,6 +108,8 @@ class Filler:
 
     def _overstates(self, words: str) -> bool:
         """Whether it speaks of a yes-or-no column, such as parking, in a way that the rows do not bear out."""
+        if not words.endswith("?") and set(_FREE.findall(words)).difference(self._truths(words)):
+            return True  # No column bears out "free wifi".
         rows = [self._row] if self._row else self._rows
         truth = _TRUTHS[bool(re.search(r"\b(no|not|without)\b|n't", words))]
         spoken = [column for column in self._truths(words) if not words.endswith("?")]
@@ -116,9 +130,12 @@ class Filler:
         needless = {self._facts.key, FIGURE, *self._facts.wanted}.difference(truths)
         if (self._row or self._facts.booking) and COUNT not in slots:
             for slot in (slot for slot in dict.fromkeys(slots + truths) if slot not in needless):
-                label, value = self._facts.labels.get(slot, slot), self._one(slot)
-                said.append(f"{label.capitalize()}: {value}." if value else f"I do not know the {label}.")
+                said.append(stated(self._facts.labels.get(slot, slot), self._one(slot)))
         return " ".join(said)
+
+
+def stated(label: str, value: str | None) -> str:
+    return f"{label.capitalize()}: {value}." if value else f"I do not know the {label}."
 
 
 def _written(template: str, values: list[str]) -> str:
@@ -132,5 +149,5 @@ def _written(template: str, values: list[str]) -> str:
             article = "an " if value[0].lower() in "aeio" else "a "
         return article + value
 
-    text = _PLACED.sub(place, re.sub(r"\bi\b", "I", template))
+    text = _PLACED.sub(place, re.sub(r"\bi\b", "I", re.sub(r"\]s\b", "]'s", template)))
     return text[:1].upper() + text[1:]

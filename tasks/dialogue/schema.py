@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from retr.tasks.dialogue.dialogues import Dialogue, Turn
 from retr.tasks.dialogue.tables import AT_LEAST, AT_MOST, EQUAL, Conditions, Row, Table
+from retr.tasks.dialogue.topics import cues_in
 from retr.tasks.dialogue.wording import quantity
 
 _BOUND = 0.5  # A slot is a bound if more than this share of the rows offered lie to one side of its value.
@@ -23,6 +24,8 @@ class Domain:
     """The column by which replies name a row."""
     needs: list[str]
     """The slots that a booking cannot do without, besides the row."""
+    cues: list[str] = field(default_factory=list)
+    """Words that are common in talk about it, and rare in talk about anything else."""
 
     def search(self, table: Table, wanted: Mapping[str, str]) -> tuple[Conditions, tuple[int, ...]]:
         """A row that is asked for by name is found even if it does not meet the other wishes."""
@@ -56,7 +59,7 @@ def learn_schema(
     dialogues: Sequence[Dialogue], tables: Mapping[str, Table], named: Sequence[tuple[Turn, str, list[Row]]]
 ) -> Schema:
     """`named` has, for each time that a reply gives a value which identifies rows, its turn, column and rows."""
-    schema = {}
+    schema, cues = {}, cues_in(dialogues)
     for domain, slots in sorted(slots_in(dialogues).items()):
         offers = [(turn.state.get(domain, {}), column, rows) for turn, column, rows in named if turn.domain == domain]
         key = max(Counter(column for _, column, _ in offers).items(), key=lambda item: item[1], default=(None,))[0]
@@ -73,6 +76,7 @@ def learn_schema(
             columns,
             key,
             sorted(usual.difference(columns)),
+            cues.get(domain, []),
         )
     return schema
 

@@ -13,17 +13,19 @@ from retr.tasks.dialogue.dialogues import ANY, NONE, Dialogue, State, Turn, chan
 from retr.tasks.dialogue.exchanges import Exchange, exchanges_of, joined
 from retr.tasks.dialogue.model import DialogueModel
 from retr.tasks.dialogue.pipeline import Belief, track
-from retr.tasks.dialogue.wording import squash
+from retr.tasks.dialogue.schema import Schema
+from retr.tasks.dialogue.wording import WORD, heard, squash
 from retr.text.conversations import Message, messages_in
 from retr.text.mending import mend
 from retr.text.speakers import SYSTEM, USER
 
+_FEWEST_CUES = 2
 _GREETING = re.compile(r"\b(can|may|could) (i|we) (help|assist|do for)\b|\bwelcome to\b|\bfor calling\b", re.IGNORECASE)
 
 
 class DialogueStage:
     name = "dialogue"
-    version = "1"
+    version = "2"
     text_only = True  # The text holds every turn, with its speaker.
 
     def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
@@ -43,9 +45,14 @@ class DialogueStage:
         results: list[Annotation | None] = [None] * len(documents)
         if not dialogues:
             return results
-        language = self.loaded.language
-        beliefs = dict(zip(dialogues, track(language, self.loaded.schema, list(dialogues.values())), strict=True))
-        beliefs = {number: held for number, held in beliefs.items() if _is_known(held, documents[number].text)}
+        language, schema = self.loaded.language, self.loaded.schema
+        beliefs = dict(zip(dialogues, track(language, schema, list(dialogues.values())), strict=True))
+        beliefs = {
+            number: held
+            for number, held in beliefs.items()
+            if _is_known(held, documents[number].text)
+            and is_cued({name for belief in held for name in belief.state}, documents[number].text, schema)
+        }
         replies = list({m.text: None for number in beliefs for m in conversations[number] if m.side == SYSTEM})
         written = language.write([prompts.recognise(mend(text)) for text in replies])
         acts = dict(zip(replies, map(prompts.read_acts, written), strict=True))
@@ -72,8 +79,17 @@ def _is_known(beliefs: list[Belief], text: str) -> bool:
     """Faced with a subject that it does not know, a model falls back on values that it remembers."""
     pairs = {pair for belief in beliefs for slots in belief.state.values() for pair in slots.items() if pair[1] != ANY}
     said = squash.__wrapped__(mend(text))  # Too long to be worth remembering.
-    heard = sum(squash(slot if value in ("yes", "no") else value) in said for slot, value in pairs)
-    return bool(heard) and heard >= len(pairs) / 2
+    found = sum(squash(slot if value in ("yes", "no") else value) in said for slot, value in pairs)
+    return bool(found) and found >= len(pairs) / 2
+
+
+def is_cued(domains: set[str], text: str, schema: Schema) -> bool:
+    """Days, times and places alone make a model take a meeting for a hotel booking."""
+    words = set(WORD.findall(heard(mend(text))))
+    return any(
+        not schema[name].cues or name in words or len(words.intersection(schema[name].cues)) >= _FEWEST_CUES
+        for name in domains
+    )
 
 
 def _annotation(

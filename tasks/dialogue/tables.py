@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from retr.tasks.dialogue.dialogues import ANY
-from retr.tasks.dialogue.wording import WORD, name_of, plain, quantity, squash, squash_word
+from retr.tasks.dialogue.wording import CLOCK, WORD, heard, name_of, plain, quantity, squash, squash_word
 
 Row = dict[str, str]
 """By each column's one-word name. An unknown value is left out."""
@@ -58,7 +58,8 @@ class Table:
                 if comparison == EQUAL:
                     found.append((slot, EQUAL, self.spelling(slot, value)))
                 elif quantity(value) is not None:
-                    found.append((slot, comparison, value))
+                    is_hour = value.isdecimal() and CLOCK.match(heard(next(iter(self.values[slot].values()))))
+                    found.append((slot, comparison, f"{value:0>2}:00" if is_hour else value))
         return tuple(found)
 
     def _find(self, conditions: Conditions) -> tuple[int, ...]:
@@ -89,6 +90,8 @@ class Table:
         if not close:
             words = _words(value)
             close = [other for other, text in known.items() if words <= _words(text)]
+            # A model pads a name with words that it remembers, as in "elm lodge guest house".
+            close = close or [other for other in alike if len(own := _words(known[other])) > 1 and own <= words]
         return known[close[0]] if len(close) == 1 else value
 
 

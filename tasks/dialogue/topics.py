@@ -1,5 +1,6 @@
 """Works out which domain each turn is about, where the data does not say."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from retr.tasks.dialogue.bayes import Bayes
 from retr.tasks.dialogue.dialogues import NONE, Dialogue, State, Turn
 from retr.tasks.dialogue.wording import WORD, heard
 
+_COMMON, _TELLING = 0.005, 0.85  # Shares of a domain's turns, and of a word's.
 _STAYING = 4.0  # In log odds: how much a turn's words must favour another domain before the talk has moved to it.
 
 
@@ -18,6 +20,19 @@ def with_domains(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
             if len(touched := _touched(change)) == 1:
                 words.add(touched[0], _words(turn))
     return [_label(dialogue, words) for dialogue in dialogues]
+
+
+def cues_in(dialogues: Sequence[Dialogue]) -> dict[str, list[str]]:
+    """For each domain, the words that tell its turns from all others. The turns must have their domains."""
+    turns, counts = Counter[str](), defaultdict[str, Counter[str]](Counter)
+    for turn in (turn for dialogue in dialogues for turn in dialogue.turns):
+        turns[turn.domain or NONE] += 1
+        counts[turn.domain or NONE].update(filter(str.isalpha, _words(turn)))
+    totals = sum(counts.values(), Counter[str]())
+    return {
+        domain: sorted(word for word, n in own.items() if n >= max(_COMMON * turns[domain], _TELLING * totals[word]))
+        for domain, own in counts.items()
+    }
 
 
 def _label(dialogue: Dialogue, words: Bayes) -> Dialogue:

@@ -28,5 +28,7 @@ def _kinds(sentence: Tagged, starts: list[int]) -> Iterator[str]:
         if word == "-" and 0 < position < len(starts) - 1:
             is_joined = starts[position - 1] + len(sentence.words[position - 1]) + 1 == starts[position + 1]
             yield "-" if is_joined else "."
+        elif upos == "NOUN" and xpos.startswith("VB"):  # Where the two tags disagree, the surer one holds.
+            yield "V" if sentence.xpos_probabilities[position] > sentence.upos_probabilities[position] else "N"
         else:
             yield _PENN_KINDS.get(xpos[:2], ".") if upos == UNKNOWN else _KINDS.get(upos, ".")

@@ -11,6 +11,7 @@ from retr.tasks.learning.documents import Text
 from retr.tasks.learning.folder import ModelFolder, kept_loaded
 from retr.tasks.pos.phrases import verbs_and_phrases
 from retr.tasks.pos.tagger import Tagged, Tagger
+from retr.text.conversations import messages_in
 from retr.text.sentences import Sentence
 
 _KEY_PHRASES = 25
@@ -18,7 +19,7 @@ _KEY_PHRASES = 25
 
 class PosStage:
     name = "pos"
-    version = "1"
+    version = "2"
     fields = MappingProxyType({"verbs": ["text"], "key_phrases": ["text"]})
     text_only = True
 
@@ -28,10 +29,12 @@ class PosStage:
 
     def annotate(self, documents: Sequence[Document]) -> list[Annotation]:
         tagger = kept_loaded(Tagger.load, self.model)
-        return on_all_cores(lambda document: _annotate(tagger, Text.of(document)), documents)
+        return on_all_cores(lambda document: _annotate(tagger, document), documents)
 
 
-def _annotate(tagger: Tagger, text: Text) -> Annotation:
+def _annotate(tagger: Tagger, document: Document) -> Annotation:
+    text = Text.of(document)
+    labels = {message.start for message in messages_in(document.record, document.text)}
     words: list[Word] = []
     verbs: list[Word] = []
     phrases: list[tuple[int, int, str]] = []
@@ -44,6 +47,7 @@ def _annotate(tagger: Tagger, text: Text) -> Annotation:
             phrases.append((own[first].start, own[last].end, modifiers.lower() + own[last].lemma))
         words += own
     phrases = [each for each in phrases if len(each[2]) > 1 and any(map(str.isalpha, each[2]))]
+    phrases = [each for each in phrases if each[0] not in labels]
     # A longer phrase says more. Ties keep the order of the text.
     counts = Counter(phrase for _, _, phrase in phrases)
     key_phrases = sorted(counts, key=lambda phrase: -counts[phrase] * (1 + min(phrase.count(" "), 2)))[:_KEY_PHRASES]

@@ -26,6 +26,9 @@ FORMS = {
         ]
     },
     "one side named": {"Turns": turns(["Ada Byron", "Support"], "Sender Name", "Message")},
+    "names and roles": {"turns": [t | {"speaker": "Kim"} for t in turns(["customer", "agent"], "role")]},
+    "a flag": {"messages": turns([False, True], "is_agent")},
+    "a name that comes once": transcript("{}: {}", ("Customer", "Maria")),
     "no speakers": {"dialog": SAID},
     "exchanges": {"turns": [{"user": SAID[0], "system": SAID[1]}, {"user": SAID[2]}]},
     "labelled lines": {"turns": transcript("{}: {}")["text"].splitlines()},
@@ -133,3 +136,22 @@ def test_grouping_names_what_it_cannot_find(index):
         index.add(rows, group_by="chat")
     index.add(rows, group_by="chat", text="words")
     assert ids(retr.Index.open(index.path).search("stone", speaker="bot")) == ["1"]
+
+
+def test_grouping_keeps_a_column_called_text_and_sorts_across_time_zones(index):
+    rows = [
+        {"ticket": 1, "inbound": False, "text": "b", "body": "A stone.", "sent_at": "2024-05-01T08:05Z"},
+        {"ticket": 1, "inbound": True, "text": "a", "body": "A river.", "sent_at": "2024-05-01T10:00+02:00"},
+    ]
+    index.add(rows, group_by="ticket", text="body")
+    assert [(turn["speaker"], turn["text"], turn["text_2"]) for turn in index.get(1)["turns"]] == [
+        ("user", "A river.", "a"),
+        ("system", "A stone.", "b"),
+    ]
+
+
+@pytest.mark.parametrize("items", [["river", "stone"], [{"start": 0, "text": "river"}, {"start": 3, "text": "stone"}]])
+def test_subtitles_and_logs_get_no_speakers(items, index):
+    index.add({"transcript": items})
+    assert [hit.text for hit in index.search("river")] == ["river\nstone"]
+    assert not index.search("river", speaker="user")

@@ -6,12 +6,15 @@ import retr
 from retr.errors import InputError, UsageError
 from retr.tasks.dialogue import Booking, Chat
 from retr.tasks.dialogue.model import DialogueModel
+from retr.tasks.dialogue.stage import is_cued
+from retr.tasks.dialogue.tables import Table
 from support import EXAMPLES, ids
 
 TABLE = EXAMPLES / "restaurant.csv"
 CHEAP_ITALIAN = "restaurant: food italian, pricerange cheap"
 FULL = f"{CHEAP_ITALIAN}, day friday, people 2, time 19:00"
 BOOKED = "book, inform reference | booking was successful. it is held for 15 minutes. your reference is [reference]."
+TERMS = "Nonna Brisa (day friday, people 2, time 19:00)"
 
 
 class Script:
@@ -116,16 +119,52 @@ def test_a_claim_about_a_yes_or_no_column_is_checked(scripted):
 
 def test_only_the_callback_books_and_only_once(scripted):
     assert scripted()(FULL, BOOKED) == "I cannot make bookings here, so Nonna Brisa is not booked."
-    assert scripted(book=lambda booking: None)(FULL, BOOKED).startswith("That could not be booked.")
+    assert scripted(book=lambda booking: None)(FULL, BOOKED, "Book it.").startswith("That could not be booked.")
     calls = []
     say = scripted(book=lambda booking: calls.append(booking) or "R-17")
-    assert say("restaurant: food italian, people 2", BOOKED) == "I found The Salted Fig. Shall I book that one?"
-    assert say("restaurant", BOOKED) == "To book it, I still need to know: day, time."
-    assert not calls
-    assert say(FULL, BOOKED) == say("restaurant", BOOKED) == "Booking was successful. Your reference is R-17."
+    assert (
+        say("restaurant: food italian, people 2", BOOKED) == "To book The Salted Fig, I still need to know: day, time."
+    )
+    assert say(FULL, BOOKED, "Please book it.") == f"I have booked {TERMS}. Reference: R-17."
+    assert (
+        say("restaurant: name nonna brisa", BOOKED, "Book it.") == f"This is booked already: {TERMS}. Reference: R-17."
+    )
+    assert say("restaurant", BOOKED, "Cancel that.").startswith("I cannot cancel a booking.")
+    assert say("restaurant: people 4", BOOKED, "Book for 4.").startswith("Your earlier booking stands. Shall I")
     [booking] = calls
     assert isinstance(booking, Booking)
     assert (booking.row["name"], booking.wanted["time"]) == ("Nonna Brisa", "19:00")
+
+
+@pytest.mark.parametrize("text", ["Don't book it yet.", "Is a table free then?", "How do I book?"])
+@pytest.mark.parametrize(("answer", "bookings"), [("Yes, please!", 1), ("No thanks", 0), ("Yes, but for three", 0)])
+def test_without_a_plain_order_it_asks_before_it_books(text, answer, bookings, scripted):
+    calls = []
+    say = scripted(book=lambda booking: calls.append(booking) or "R-17")
+    assert say(FULL, BOOKED, text) == f"Shall I book {TERMS}?"
+    say("restaurant", BOOKED, answer)
+    assert len(calls) == bookings
+
+
+def test_a_row_of_a_list_is_chosen_by_its_place_or_confirmed(scripted):
+    for text, reply in (("Book the second one.", "I have booked Nonna Brisa"), ("Book it.", "Shall I book The Salted")):
+        say = scripted(book=lambda booking: "R-17")
+        say("restaurant: food italian", "inform name | try [name] or [name].")
+        assert say("restaurant: day friday, people 2, time 19:00", BOOKED, text).startswith(reply)
+
+
+def test_a_yes_or_no_question_is_answered_from_the_row_or_not_at_all(scripted):
+    say = scripted({"hotel": [{"name": "Elm Lodge", "area": "north", "parking": False}]})
+    assert say("hotel", "inform name | [name] has free wifi.") == "I found Elm Lodge."
+    assert say("hotel: parking yes", "none | yes it does.", "Does it have parking?") == "Parking: no."
+    assert say("hotel", "ask | yes it is. anything else?", "Is it open?") == "I do not know that. Anything else?"
+    assert say("hotel: name elm lodge guest house", "inform area | the area is [name].") == "The area is north."
+    assert say("hotel: name oak inn", "ask | anything else?").startswith("I found no hotel with name oak inn")
+
+
+def test_a_bare_hour_is_a_time_of_day():
+    table = Table("trains", [{"leaves": "09:00"}, {"leaves": "11:00"}])
+    assert table.find(table.conditions({"leaves": "10"}, {"leaves": ">="})) == (1,)
 
 
 def test_a_column_that_the_table_lacks_is_owned_up_to_or_renamed(scripted, caplog):
@@ -186,3 +225,9 @@ def test_the_stage_makes_conversations_searchable_by_what_was_wanted(new_index, 
     assert ids(index.search("parcel", where="dialogue IS NULL", mode="keyword")) == ["call-5"]
     transcript = "Sam: Good morning, how can I help?\nKim: A room, please.\nSam: Where?\nKim: In the north of town."
     assert retr.annotate(transcript, f"dialogue={model}").fields["dialogue"] == {"hotel": {"area": "north"}}
+
+
+def test_a_state_needs_words_of_its_domain():
+    schema = DialogueModel().schema
+    assert is_cued({"hotel"}, "Somewhere for three nights, with parking.", schema)
+    assert not is_cued({"hotel"}, "Shall we meet on Thursday? Book the west wing for 5 people.", schema)
