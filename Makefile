@@ -5,9 +5,15 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check
 EDITABLE := --config-settings editable_mode=strict --editable
 SOURCE_FOLDERS := $(shell find cli indexers retrieval server tasks -type d -not -name __pycache__)
 
-.PHONY: install demo lint test format docs peers
+.PHONY: install install-gpu demo lint test format docs peers
 
 install: .venv/linked
+
+# The two FAISS packages have the same module, so one must go before the other comes.
+install-gpu: install
+	$(BIN)/pip download --quiet --no-deps --dest build/wheels faiss-gpu
+	$(BIN)/pip uninstall --quiet --yes faiss-cpu
+	$(INSTALL) --find-links build/wheels faiss-gpu
 
 demo: install
 	$(BIN)/retr index examples/corpus.jsonl --index demo.retr --source examples

@@ -8,11 +8,12 @@ from pathlib import Path
 
 RETR = Path(sys.executable).with_name("retr")
 
-_NO_TELEMETRY = {
+QUIET = {
     "ANONYMIZED_TELEMETRY": "False",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "DO_NOT_TRACK": "1",
     "ORT_DISABLE_TELEMETRY": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
 }
 # A child inherits its parent's peak memory, so a small process starts the one that is measured.
 _LAUNCHER = """
@@ -32,7 +33,7 @@ class Timed:
 
 def timed(*command: object, offline: bool = True, status: int = 0) -> Timed:
     """Offline, so that no engine spends its time asking the hub about a model that it has."""
-    environment = os.environ | _NO_TELEMETRY | {"HF_HUB_OFFLINE": str(int(offline))}
+    environment = os.environ | QUIET | {"HF_HUB_OFFLINE": str(int(offline))}
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     done = subprocess.run(launcher, capture_output=True, text=True, env=environment)
     ending, seconds, peak = done.stderr.split()[-3:]

@@ -52,6 +52,14 @@ def index_sources(
     group_by: Annotated[
         str | None, Option(metavar="FIELD", help="Each row is a message, and this field names its conversation.")
     ] = None,
+    vectors: Annotated[
+        str | None,
+        Option(metavar="FIELD|FILE", help="Your own vectors: a field, or a .npy with a row for each record."),
+    ] = None,
+    device: shared.Device = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Build on a Ray cluster: its address, auto or local.")
+    ] = None,
     dry_run: shared.DryRun = False,
     wait: shared.Wait = 60,
     as_json: shared.Json = False,
@@ -93,6 +101,8 @@ def index_sources(
             sheet=sheet,
             keep_text=keep_text,
             group_by=group_by,
+            vectors=vectors,
+            ray=ray,
             progress=progress,
         )
     report(summary, began, dry_run=dry_run, as_json=as_json)
@@ -108,6 +118,7 @@ def reindex(
     chunk_tokens: shared.ChunkTokens = None,
     language: shared.Language = None,
     quantise: shared.Quantise = None,
+    device: shared.Device = None,
     wait: shared.Wait = 60,
     as_json: shared.Json = False,
 ) -> None:

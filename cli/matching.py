@@ -79,6 +79,7 @@ def match(
     keep_text: KeepText = None,
     encoding: shared.Encoding = None,
     output: shared.Output = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
 ) -> None:
     """Find each left row's match in another table or in the index, or say that it has none.
@@ -95,7 +96,7 @@ def match(
     _check_outputs(output, save, [left, right, labels, matcher])
     opened = retr.Index.open(index) if right is None else None
     with progress_bar("texts") as progress:
-        options = passed_on(context, "left", "right", "store", "index", "where")
+        options = passed_on(context, "device", "left", "right", "store", "index", "where")
         options["progress"] = progress
         matches = (
             retr.match(left, right or "", **options) if opened is None else opened.match(left, where=where, **options)
@@ -135,6 +136,7 @@ def dedupe(
     keep_text: KeepText = None,
     encoding: shared.Encoding = None,
     output: shared.Output = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
 ) -> None:
     """Group a table's near-duplicates, with one keeper for each group.
@@ -145,7 +147,7 @@ def dedupe(
     """
     _check_outputs(output, save, [file, labels, matcher])
     with progress_bar("texts") as progress:
-        groups = retr.dedupe(file, progress=progress, **passed_on(context, "file", "only_kept"))
+        groups = retr.dedupe(file, progress=progress, **passed_on(context, "device", "file", "only_kept"))
     if output:
         (groups.write_kept if only_kept else groups.write)(output)
     if as_json or (only_kept and not output):

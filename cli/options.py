@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from retr.indexers.devices import asked_device
 
 DEFAULT_INDEX = Path(".retr")
 QUERIES_HELP = "Queries, each with an id and a text."
@@ -17,6 +20,18 @@ class Mode(StrEnum):
     keyword = "keyword"
 
 
+def _use_device(name: str | None) -> None:
+    if name:
+        os.environ["RETR_DEVICE"] = name  # So that it holds on every thread.
+    asked_device()
+
+
+Device = Annotated[
+    str | None,
+    Option(
+        metavar="D", callback=_use_device, help="cpu or cuda. Default: a GPU, if there is one and the job repays it."
+    ),
+]
 IndexPath = Annotated[Path, Option("--index", envvar="RETR_INDEX", metavar="DIR", help="The index's folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Wait = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for another writer.")]

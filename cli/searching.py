@@ -1,5 +1,6 @@
 """The search command."""
 
+import json
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -34,6 +35,10 @@ def search(
     context: shared.Context = 0,
     explain: Annotated[bool, Option("--explain", help="Show each stage's score and time.")] = False,
     queries: Annotated[str | None, Option(metavar="FILE", help="Run every query of this file.")] = None,
+    vector: Annotated[
+        str | None, Option(metavar="JSON", help="The query's vector, as a list of numbers; - reads standard input.")
+    ] = None,
+    device: shared.Device = None,
     encoding: shared.Encoding = None,
     trec: Annotated[bool, Option("--trec", help="Print a TREC run, for trec_eval.")] = False,
     as_json: shared.Json = False,
@@ -45,8 +50,8 @@ def search(
       retr search "refund" --where "year >= 2024 AND 'billing' IN tags"
       retr search --queries queries.jsonl --trec > run.txt
     """
-    if (query is None) == (queries is None):
-        raise UsageError("Give either a QUERY or --queries FILE.")
+    if (query is None and vector is None) == (queries is None):
+        raise UsageError("Give either a QUERY, a --vector or both, or else --queries FILE.")
     if trec and as_json:
         raise UsageError("Give either --trec or --json.")
     opened = retr.Index.open(index)
@@ -77,9 +82,9 @@ def search(
         if not hits:
             notice("No results." if query_id is None else f"No results for query {query_id}.")
 
-    if query is not None:
-        show(None, query, opened.search(query, **options))
-    elif queries is not None:
+    if queries is None:
+        show(None, query or "", opened.search(query, vector=vector and _numbers(vector), **options))
+    else:
         from retr.ingest.options import no_progress
         from retr.tasks.search.data import read_queries
         from retr.tasks.search.evaluation import run_queries
@@ -88,6 +93,13 @@ def search(
         with nullcontext(no_progress) if sys.stdout.isatty() else progress_bar("queries") as progress:
             for query_id, hits in run_queries(opened, texts, progress, **options):
                 show(query_id, texts[query_id], hits)
+
+
+def _numbers(written: str) -> Any:
+    try:
+        return json.loads(sys.stdin.buffer.read() if written == "-" else written)
+    except (ValueError, RecursionError):
+        raise UsageError("--vector takes a JSON list of numbers, such as [0.1, 0.2].") from None
 
 
 def _to_json(query_id: str | None, hit: "Hit", hits: "Hits") -> dict[str, Any]:

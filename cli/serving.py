@@ -30,6 +30,7 @@ def serve(
     ] = None,
     allow_origin: Annotated[list[str] | None, Option(metavar="URL", help="A web site that may call the API.")] = None,
     max_pending: Annotated[int, Option(min=1, metavar="N", help="Answer 503 beyond this many requests at once.")] = 64,
+    device: shared.Device = None,
     wait: shared.Wait = 60,
 ) -> None:
     """Serve an index over HTTP, with a page to explore it.

@@ -20,6 +20,7 @@ def similarity(
     model: shared.PairModel = None,
     min_probability: Annotated[float, Option(min=0, max=1, metavar="P", help="What counts as a match.")] = 0.5,
     encoding: shared.Encoding = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
 ) -> None:
     """Say whether two texts say the same thing.
@@ -65,6 +66,7 @@ def rerank(
     format: shared.Format = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The one sheet of a workbook to read.")] = None,
     encoding: shared.Encoding = None,
+    device: shared.Device = None,
     as_json: shared.Json = False,
 ) -> None:
     """Order any texts by how well they answer a query.

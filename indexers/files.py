@@ -1,6 +1,7 @@
 """Writing files so that a power cut leaves the old contents or the new."""
 
 import hashlib
+import mmap
 import os
 import shutil
 import uuid
@@ -14,6 +15,12 @@ PARTIAL_SUFFIX = ".partial"
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def forget_pages(mapped: mmap.mmap) -> None:
+    """Take a read-only map's pages out of this process's memory. They are read again if they are needed."""
+    if hasattr(mmap, "MADV_DONTNEED"):
+        mapped.madvise(mmap.MADV_DONTNEED)
 
 
 def unique_name() -> str:

@@ -16,10 +16,14 @@ MANIFEST_FILE = "retr-manifest.json"
 SEGMENTS_FOLDER = "retr-segments"
 MODELS_FOLDER = "retr-models"
 DAMAGED_FOLDER = "retr-damaged"
+INCOMING_FOLDER = "retr-incoming"
 LOCK_FILE = "retr-writer.lock"
 HOLDER_FILE = "retr-writer.txt"
 SKIPPED_FILE = "retr-skipped.jsonl"
-OWN_NAMES = (MANIFEST_FILE, SEGMENTS_FOLDER, MODELS_FOLDER, DAMAGED_FOLDER, LOCK_FILE, HOLDER_FILE, SKIPPED_FILE)
+OWN_NAMES = (
+    *(MANIFEST_FILE, LOCK_FILE, HOLDER_FILE, SKIPPED_FILE),
+    *(SEGMENTS_FOLDER, MODELS_FOLDER, DAMAGED_FOLDER, INCOMING_FOLDER),
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class SegmentEntry:
     field_count: int  # The index's fields only grow, and the segment has the first this many.
     files: dict[str, StoredFile]
     deletions: str | None = None  # The one of `files` that marks deleted documents.
+    effort: dict[str, Any] | None = None  # How to search its FAISS index. Empty if it is to have none.
 
     @property
     def size(self) -> int:
@@ -59,7 +64,7 @@ class Manifest:
                     f"The index in {folder} has format version {stored['format_version']}, and this retr reads "
                     f"up to version {FORMAT_VERSION}. Upgrade retr to open it."
                 )
-            entries = {key: tuple(map(_parse_entry, stored[key])) for key in ("segments", "staged")}
+            entries = {key: tuple(map(parse_entry, stored[key])) for key in ("segments", "staged")}
             return cls(**stored | entries)
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedIndexError(
@@ -88,6 +93,6 @@ def read_manifest(folder: Path) -> bytes:
         raise StoreError(f"Cannot read {folder / MANIFEST_FILE}: {error.strerror}.") from error
 
 
-def _parse_entry(stored: dict[str, Any]) -> SegmentEntry:
+def parse_entry(stored: dict[str, Any]) -> SegmentEntry:
     stored["files"] = {name: StoredFile(**file) for name, file in stored["files"].items()}
     return SegmentEntry(**stored)

@@ -41,6 +41,8 @@ _SCALARS = {
     None: (pa.int8(), "TINYINT"),
 }
 _ROWS_AT_ONCE = 2048
+_REMEMBERED_FILTERS = 8
+_SMALL_BYTES = 4 << 20
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -66,21 +68,41 @@ def write_metadata(path: Path, documents: pa.Table, fields: Fields, misfits: Cou
             for (name, kind), arrow_type in zip(fields.items(), types, strict=True)
         ]
         parts.append(pa.record_batch([part["id"], part["source"], *arrays], ["id", "source", *columns]))
-    _write_database(path, pa.Table.from_batches(parts))
+    with _new_database(path, sum(part.nbytes for part in parts)) as connection:
+        connection.from_arrow(pa.Table.from_batches(parts).__arrow_c_stream__()).create("segment.main.fields")
 
 
-def _write_database(path: Path, table: pa.Table) -> None:
+def combine_metadata(path: Path, parts: Sequence[tuple["Part", Mask]], fields: Fields) -> None:
+    """The live rows of several segments, in order, with each field in its present type."""
+    with _new_database(path, sum(part.path.stat().st_size for part, _ in parts)) as connection:
+        for number, (part, live) in enumerate(parts):
+            connection.execute(f"ATTACH {_literal(part.path)} AS old (READ_ONLY)")
+            columns = ", ".join(f"{value} AS c{n}" for n, value in enumerate(_values(fields, part.field_count)))
+            into = "INSERT INTO segment.fields" if number else "CREATE TABLE segment.fields AS"
+            # A bit string and not a join, which need not keep the order.
+            kept = "" if live.all() else f"WHERE get_bit('{_bits(live)}'::BIT, rowid::INT) = 1"
+            connection.execute(f"{into} SELECT id, source, {columns} FROM old.fields {kept}; DETACH old")
+
+
+def _bits(mask: Mask) -> str:
+    return (mask.view(np.uint8) + ord("0")).tobytes().decode()
+
+
+@contextmanager
+def _new_database(path: Path, size: int) -> Iterator[duckdb.DuckDBPyConnection]:
     if "?" in str(path):  # DuckDB takes the rest for a URL's query, and misplaces its log.
         with tempfile.TemporaryDirectory() as elsewhere:
-            _write_database(Path(elsewhere, path.name), table)
+            with _new_database(Path(elsewhere, path.name), size) as connection:
+                yield connection
             shutil.copyfile(Path(elsewhere, path.name), path)
         return
     try:
         with duckdb.connect(config=_CONFIG | {"threads": 1}) as connection:
-            # Small blocks, or the smallest file would take most of a megabyte. No log, since nothing refers to
-            # the file until it is whole.
-            connection.execute(f"ATTACH {_literal(path)} AS segment (BLOCK_SIZE 16384, RECOVERY_MODE no_wal_writes)")
-            connection.from_arrow(table.__arrow_c_stream__()).create("segment.main.fields")
+            # Large blocks are five times as fast to write, and would make the smallest file most of a megabyte.
+            # No log, since nothing refers to the file until it is whole.
+            options = f"BLOCK_SIZE {262_144 if size > _SMALL_BYTES else 16_384}, RECOVERY_MODE no_wal_writes"
+            connection.execute(f"ATTACH {_literal(path)} AS segment ({options})")
+            yield connection
             connection.execute("CHECKPOINT segment")  # Closing would do this too, but hide a failure.
     except (duckdb.IOException, duckdb.FatalException, duckdb.TransactionException) as error:
         raise OSError(str(error)) from error
@@ -98,6 +120,7 @@ class Metadata:
 
     def __init__(self, parts: Sequence[Part], fields: Fields, live: Mask) -> None:
         self._fields = fields
+        self._recent: dict[str, Rows] = {}
         self._connection = connection = duckdb.connect(config=_CONFIG)
         for number, part in enumerate(parts):
             try:
@@ -121,6 +144,16 @@ class Metadata:
         connection.execute("SET lock_configuration = true")
 
     def matching(self, where: Where, params: Params | None) -> Rows:
+        """The last few structured filters are remembered. SQL is not, since it may name the time."""
+        if type(where) is not dict or params is not None:
+            return self._matching(where, params)
+        key = repr(where)
+        if (rows := self._recent.get(key)) is None:
+            rows = self._matching(where, None)
+            self._recent = dict([*self._recent.items(), (key, rows)][-_REMEMBERED_FILTERS:])
+        return rows
+
+    def _matching(self, where: Where, params: Params | None) -> Rows:
         with self._cursor("filter") as cursor:
             if not isinstance(where, Mapping):
                 check_expression(cursor, where := _composed(where))
@@ -183,11 +216,12 @@ def _composed(value: Any) -> Any:
 
 def _columns(fields: Fields, stored: int) -> str:
     """Every field under its name and present type, for a segment that has only the first `stored`."""
-    columns = []
-    for number, (name, kind) in enumerate(zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), strict=True)):
-        value = f"CAST({f'c{number}' if number < stored else 'NULL'} AS {_types(kind)[1]})"
-        columns.append(f"{'NULL' if kind is None else value} AS {quoted(name)}")
-    return ", ".join(columns)
+    named = zip(sql_names(fields, BUILT_IN_COLUMNS), fields.values(), _values(fields, stored), strict=True)
+    return ", ".join(f"{'NULL' if kind is None else value} AS {quoted(name)}" for name, kind, value in named)
+
+
+def _values(fields: Fields, stored: int) -> list[str]:
+    return [f"CAST({f'c{n}' if n < stored else 'NULL'} AS {_types(kind)[1]})" for n, kind in enumerate(fields.values())]
 
 
 def _types(kind: FieldType) -> tuple[pa.DataType, str]:

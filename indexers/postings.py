@@ -1,6 +1,6 @@
 """For each term, the passages that have it and how often."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from retr.indexers.records import Keys
-from retr.indexers.tables import Mask, Rows, map_table, numbers, write_table
+from retr.indexers.tables import Mask, Rows, map_table, numbers
 
-TermCounts = NDArray[np.uint64]  # A row of a passage's terms, and a row of how often it has each.
-
-
-def to_term_counts(counts: Mapping[int, int]) -> TermCounts:
-    return np.array([list(counts), list(counts.values())], np.uint64)
+POSTING_COLUMNS = pa.schema(
+    [("term", pa.uint64()), ("rows", pa.large_list(pa.uint32())), ("counts", pa.large_list(pa.uint16()))]
+)
 
 
 @dataclass(frozen=True)
@@ -26,13 +24,13 @@ class Postings:
     counts: NDArray[np.uint16]
 
     @classmethod
-    def from_counts(cls, passages: Sequence[TermCounts]) -> "Postings":
-        terms, counts = np.hstack([np.zeros((2, 0), np.uint64), *passages])
-        rows = np.repeat(np.arange(len(passages), dtype=np.uint32), [passage.shape[1] for passage in passages])
-        order = np.argsort(terms, kind="stable")
-        distinct, starts = np.unique(terms[order], return_index=True)
-        capped = np.minimum(counts, np.iinfo(np.uint16).max).astype(np.uint16)
-        return cls(distinct, np.append(starts, len(terms)), rows[order], capped[order])
+    def from_occurrences(cls, terms: Keys, numbered: Rows, rows: Rows) -> "Postings":
+        """Each occurrence is a position in `terms`, which are sorted, and the row of its passage."""
+        entries = np.sort(numbered << 32 | rows)
+        firsts = np.flatnonzero(np.diff(entries, prepend=-1))
+        counts = np.minimum(np.diff(firsts, append=len(entries)), np.iinfo(np.uint16).max).astype(np.uint16)
+        entries = entries[firsts]
+        return cls(terms, np.searchsorted(entries, np.arange(len(terms) + 1) << 32), entries.astype(np.uint32), counts)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Postings"], passage_counts: Sequence[int]) -> "Postings":
@@ -59,14 +57,19 @@ class Postings:
         rows, counts = table["rows"], table["counts"]
         return cls(numbers(table["term"]), numbers(rows.offsets), numbers(rows.values), numbers(counts.values))
 
-    def write(self, path: Path) -> None:
-        lists = {
-            name: pa.LargeListArray.from_arrays(self.starts, values)
-            for name, values in (("rows", self.rows), ("counts", self.counts))
-        }
-        write_table(path, pa.table({"term": self.terms, **lists}))
+    def to_arrow(self) -> pa.RecordBatch:
+        lists = (pa.LargeListArray.from_arrays(self.starts, values) for values in (self.rows, self.counts))
+        return pa.record_batch([self.terms, *lists], schema=POSTING_COLUMNS)
+
+    def between(self, low: int, high: int) -> "Postings":
+        """The terms from one key to another, inclusive."""
+        first, last = self.terms.searchsorted(np.uint64(low)), self.terms.searchsorted(np.uint64(high), side="right")
+        entries, starts = slice(self.starts[first], self.starts[last]), self.starts[first : last + 1]
+        return Postings(self.terms[first:last], starts - starts[0], self.rows[entries], self.counts[entries])
 
     def filter(self, kept_passages: Mask) -> "Postings":
+        if kept_passages.all():
+            return self
         kept = kept_passages[self.rows]
         sizes = np.add.reduceat(kept, self.starts[:-1], dtype=np.int64)
         new_rows = (np.cumsum(kept_passages) - 1).astype(np.uint32)

@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 Record = dict[str, Any]
 Keys = NDArray[np.uint64]
 
+VECTOR_TYPE = np.dtype("<f4")  # A record's own vector.
+
 _serialise = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_parse = json.JSONDecoder().decode
 
 
 def dump(record: Record) -> bytes:
@@ -21,8 +24,12 @@ def dump(record: Record) -> bytes:
 
 
 def load(stored: bytes) -> Record:
-    record: Record = json.loads(stored)
+    record: Record = _parse(stored.decode())
     return record
+
+
+def with_vector(record: Record, field: str | None, vector: bytes) -> Record:
+    return record | {field: np.frombuffer(vector, VECTOR_TYPE).tolist()} if field and vector else record
 
 
 def load_well_formed(stored: bytes) -> Record:

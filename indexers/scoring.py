@@ -1,18 +1,14 @@
-"""Scores a snapshot's passages: by vector, by BM25, and by whether they contain a phrase."""
+"""Scores a snapshot's passages: by vector, and by whether they contain a phrase."""
 
-import math
 import re
-from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 
+from retr.indexers.neighbours import exact_neighbours
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows, numbers
 from retr.indexers.vectors import Scores
-
-BM25_K1 = 1.5
-BM25_B = 0.75
 
 
 def nearest(snapshot: Snapshot, query: Scores, wanted: int, allowed: Mask | None) -> tuple[Rows, Scores]:
@@ -25,39 +21,20 @@ def nearest(snapshot: Snapshot, query: Scores, wanted: int, allowed: Mask | None
     return np.concatenate(rows), np.concatenate(scores)
 
 
+def nearest_to_each(snapshot: Snapshot, queries: Scores, wanted: int, allowed: Mask | None) -> list[Rows]:
+    """`nearest` for many queries, by an exact scan, which repays itself on a GPU."""
+    found = [np.zeros((len(queries), 0), np.int64)]
+    for segment, span in zip(snapshot.segments, snapshot.passages.spans(), strict=True):
+        rows = np.arange(span.stop - span.start) if allowed is None else np.flatnonzero(allowed[span])
+        found.append(exact_neighbours(queries, segment.dense.vectors, rows, wanted)[0] + span.start)
+    return list(np.hstack(found))
+
+
 def cosines(snapshot: Snapshot, query: Scores, rows: Rows) -> Scores:
     scores, owners = np.empty(len(rows), np.float32), snapshot.passages.owners(rows)
     for number, (segment, span) in enumerate(zip(snapshot.segments, snapshot.passages.spans(), strict=True)):
         here = owners == number
         scores[here] = segment.dense.score(query, rows[here] - span.start)
-    return scores
-
-
-def bm25(snapshot: Snapshot, terms: Mapping[int, int]) -> Scores:
-    """Every passage's score, 0 without a match. `terms` counts each term in the query.
-
-    The statistics are taken over live passages now, so an updated index ranks as a fresh one does.
-    """
-    snapshot = snapshot.whole
-    scores = np.zeros(len(snapshot.passages), np.float32)
-    if not snapshot.segments:
-        return scores
-    keys = np.fromiter(terms, np.uint64)
-    parts = [
-        (segment.words, segment.words.spans(keys), span.start)
-        for segment, span in zip(snapshot.segments, snapshot.passages.spans(), strict=True)
-    ]
-    lengths, live = snapshot.passages.numbers("term_count"), snapshot.live_passages
-    per_term = np.float32(BM25_K1 * BM25_B / snapshot.mean_term_count)
-    for number, repeats in enumerate(terms.values()):
-        rows = np.concatenate([words.rows[spans[number]] + np.int64(start) for words, spans, start in parts])
-        counts = np.concatenate([words.counts[spans[number]] for words, spans, _ in parts], dtype=np.float32)
-        if live is not None:
-            alive = live[rows]
-            rows, counts = rows[alive], counts[alive]
-        rarity = math.log1p((snapshot.passage_count - len(rows) + 0.5) / (len(rows) + 0.5))
-        saturation = lengths[rows].astype(np.float32) * per_term + BM25_K1 * (1 - BM25_B)
-        scores[rows] += repeats * rarity * counts / (counts + saturation)
     return scores
 
 

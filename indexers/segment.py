@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from retr.errors import DamagedIndexError
 from retr.indexers import vectors
-from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS, Batch
+from retr.indexers.batch import Batch
 from retr.indexers.fields import Fields
 from retr.indexers.files import checksum, sync, unique_name
 from retr.indexers.manifest import SEGMENTS_FOLDER, SegmentEntry, StoredFile
@@ -45,18 +46,23 @@ class Segment:
         self.passages = open_file(index, entry, PASSAGES_FILE, map_table)
         self.words = open_file(index, entry, WORDS_FILE, Postings.open)
         self.metadata_path = open_file(index, entry, METADATA_FILE, Path)
-        candidates = None
-        if CANDIDATES_FILE in entry.files:
-            candidates = open_file(index, entry, CANDIDATES_FILE, _map_bytes)
-        self.dense = vectors.VectorSearch(open_file(index, entry, VECTORS_FILE, map_vectors), candidates)
-
-    def contents(self) -> Batch:
-        return Batch(
-            pa.table(self.documents.select(DOCUMENT_COLUMNS.names)),
-            pa.table(self.passages.select(PASSAGE_COLUMNS.names)),
-            self.dense.vectors,
-            self.words,
+        self.effort = entry.effort
+        # Mapped now and read at the first search by vector, since FAISS takes longer to import than a search takes.
+        stored = open_file(index, entry, CANDIDATES_FILE, _map_bytes) if entry.effort else None
+        self.dense = vectors.VectorSearch(
+            open_file(index, entry, VECTORS_FILE, map_vectors),
+            vectors.Effort(**entry.effort) if entry.effort else None,
+            partial(_read_candidates, stored, self.folder / CANDIDATES_FILE),
         )
+
+
+def _read_candidates(stored: pa.Buffer, path: Path) -> Any:
+    import faiss
+
+    try:
+        return faiss.read_index(faiss.PyCallbackIOReader(pa.BufferReader(stored).read))
+    except RuntimeError as error:
+        raise damaged(path, f"cannot be read by FAISS {faiss.__version__}") from error
 
 
 def open_file(index: Path, entry: SegmentEntry, name: str, opener: Callable[[Path], Opened]) -> Opened:
@@ -102,25 +108,55 @@ def write_segment(index: Path, batch: Batch, fields: Fields, misfits: Counter[st
     """Nothing refers to the new folder until a manifest names it."""
     from retr.indexers.metadata import write_metadata
 
-    folder = index / SEGMENTS_FOLDER / unique_name()
-    folder.mkdir(parents=True)
-    write_table(folder / DOCUMENTS_FILE, with_lookup(batch.documents.unify_dictionaries()))
-    write_table(folder / PASSAGES_FILE, with_lookup(batch.passages))
+    folder = new_folder(index)
+    for name, table in (
+        (DOCUMENTS_FILE, with_lookup(batch.documents.unify_dictionaries())),
+        (PASSAGES_FILE, with_lookup(batch.passages)),
+        (WORDS_FILE, pa.table(batch.postings.to_arrow())),
+    ):
+        with (folder / name).open("wb") as file:
+            write_table(file, table)
     np.save(folder / VECTORS_FILE, batch.vectors)
-    batch.postings.write(folder / WORDS_FILE)
     write_metadata(folder / METADATA_FILE, batch.documents, fields, misfits)
-    if len(batch.vectors) >= vectors.APPROXIMATE_FROM:
-        vectors.write_candidates(folder / CANDIDATES_FILE, batch.vectors)
+    return seal(folder, len(batch.documents), len(batch.passages), fields)
+
+
+def new_folder(index: Path) -> Path:
+    (folder := index / SEGMENTS_FOLDER / unique_name()).mkdir(parents=True)
+    return folder
+
+
+def seal(folder: Path, documents: int, passages: int, fields: Fields) -> SegmentEntry:
     files = {path.name: _seal(path) for path in sorted(folder.iterdir())}
-    for parent in (folder, folder.parent, index):
+    for parent in (folder, *folder.parents[:2]):
         sync(parent)
-    return SegmentEntry(folder.name, len(batch.documents), len(batch.passages), len(fields), files)
+    return SegmentEntry(folder.name, documents, passages, len(fields), files)
+
+
+def needs_candidates(entry: SegmentEntry) -> bool:
+    return entry.effort is None and entry.passages >= vectors.APPROXIMATE_FROM
+
+
+def with_candidates(index: Path, entry: SegmentEntry) -> SegmentEntry:
+    from retr.indexers.candidates import write_candidates
+
+    path = segment_folder(index, entry) / CANDIDATES_FILE
+    if not (effort := write_candidates(path, open_file(index, entry, VECTORS_FILE, map_vectors))):
+        return replace(entry, effort={})
+    files = entry.files | {path.name: _seal(path)}
+    sync(path.parent)
+    return replace(entry, files=files, effort=asdict(effort))
 
 
 def damaged_files(index: Path, entry: SegmentEntry, names: Sequence[str] = ()) -> list[Path]:
     def is_sound(name: str) -> bool:
         try:
-            return open_file(index, entry, name, checksum) == entry.files[name].sha256
+            if open_file(index, entry, name, checksum) != entry.files[name].sha256:
+                return False
+            # Another version of FAISS may have written it.
+            return name != CANDIDATES_FILE or bool(
+                open_file(index, entry, name, lambda p: _read_candidates(_map_bytes(p), p))
+            )
         except DamagedIndexError:
             return False
 

@@ -40,7 +40,8 @@ class Columns:
     def numbers(self, name: str) -> NDArray[Any]:
         if name not in self._joined:
             parts = [numbers(table[name]) for table in self.tables]
-            self._joined[name] = np.concatenate(parts or [np.zeros(0, str(self._schema.field(name).type))])
+            parts = parts or [np.zeros(0, str(self._schema.field(name).type))]
+            self._joined[name] = np.concatenate(parts) if len(parts) > 1 else parts[0]
         return self._joined[name]
 
     def values(self, name: str, rows: Rows) -> list[Any]:
@@ -60,9 +61,10 @@ class Snapshot:
     def __init__(self, folder: Path, manifest: Manifest, previous: "Snapshot | None" = None) -> None:
         self.folder = folder
         self.manifest = manifest
-        already_open = {segment.folder.name: segment for segment in previous.segments} if previous else {}
+        already_open = {(s.folder.name, s.effort is None): s for s in previous.segments} if previous else {}
         self.segments: list[Segment] = [
-            already_open.get(entry.name) or Segment(folder, entry) for entry in manifest.segments
+            already_open.get((entry.name, entry.effort is None)) or Segment(folder, entry)
+            for entry in manifest.segments
         ]
         self.documents = Columns([segment.documents for segment in self.segments], DOCUMENT_COLUMNS)
         self.passages = Columns([segment.passages for segment in self.segments], PASSAGE_COLUMNS)
@@ -86,10 +88,17 @@ class Snapshot:
         """Each passage's document."""
         return np.repeat(np.arange(len(self.documents)), self.documents.numbers("passage_count"))
 
+    def by_passage(self, documents: Mask) -> Mask:
+        return documents if self._has_whole_documents else documents.take(self.document_of)
+
+    @cached_property
+    def _has_whole_documents(self) -> bool:
+        return bool((self.documents.numbers("passage_count") == 1).all())
+
     @cached_property
     def live_passages(self) -> Mask | None:
         """None when nothing is deleted."""
-        return None if self.live.all() else self.live[self.document_of]
+        return None if self.live.all() else self.by_passage(self.live)
 
     @cached_property
     def passage_count(self) -> int:

@@ -1,7 +1,7 @@
 """Arrow files of one record batch, whose columns are used in place through a memory map."""
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,10 @@ Rows = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
-def write_table(path: Path, table: pa.Table) -> None:
-    batch = pa.record_batch([column.combine_chunks() for column in table.columns], schema=table.schema)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_batch(batch)
+def write_table(file: IO[bytes], table: pa.Table) -> None:
+    columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+    with pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_batch(pa.record_batch(columns, schema=table.schema))
 
 
 def map_table(path: Path) -> pa.RecordBatch:

@@ -1,11 +1,12 @@
 """A segment's vectors. FAISS proposes candidates in a large segment; scores always come from the vectors."""
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from retr.indexers.tables import Mask, Rows
@@ -14,9 +15,27 @@ Halves = NDArray[np.float16]
 Scores = NDArray[np.float32]
 
 APPROXIMATE_FROM = 12_000  # Below this, an exact scan takes about a millisecond, and needs no FAISS import.
-_RESCORED_PER_WANTED = 3
-_TRAINING_VECTORS = 4096
-_BLOCK = 4096
+LEAST_DEPTH = 10
+
+_BLOCK = 256  # Rows whose floats stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard a segment's FAISS index must be searched, as measured when it was built."""
+
+    rescored: int
+    """Candidates for each passage wanted."""
+    probes: list[int]
+    """Clusters to search for the best 10, 100 and 1,000. Empty if the index has no clusters."""
+    recall: float
+
+    def probes_for(self, depth: float) -> int:
+        """Between and beyond the measured depths, as a power of the depth."""
+        place = math.log10(max(depth / LEAST_DEPTH, 1))
+        below = min(int(place), len(self.probes) - 2)
+        low, high = self.probes[below : below + 2]
+        return math.ceil(low * math.pow(high / low, place - below))
 
 
 def to_floats(halves: Halves) -> Scores:
@@ -29,50 +48,47 @@ def to_floats(halves: Halves) -> Scores:
     return floats
 
 
-def write_candidates(path: Path, vectors: Halves) -> None:
-    import faiss
-
-    # Four bits for each pair of dimensions, after a rotation that evens out their ranges.
-    pairs = (vectors.shape[1] + 1) // 2
-    index = faiss.index_factory(vectors.shape[1], f"RR{2 * pairs},PQ{pairs}x4fs")
-    index.train(to_floats(vectors[:: 1 + len(vectors) // _TRAINING_VECTORS]))
-    for start in range(0, len(vectors), _BLOCK):
-        index.add(to_floats(vectors[start : start + _BLOCK]))
-    path.write_bytes(faiss.serialize_index(index).data)  # FAISS cannot open every path on Windows.
+def to_units(vectors: NDArray[Any]) -> Scores:
+    wide = vectors.astype(np.float64)  # A float's square may overflow.
+    return np.asarray(wide / np.sqrt(np.vecdot(wide, wide))[..., None], np.float32)
 
 
 class VectorSearch:
-    def __init__(self, vectors: Halves, candidates: pa.Buffer | None) -> None:
+    def __init__(self, vectors: Halves, effort: Effort | None, load_index: Callable[[], Any]) -> None:
         self.vectors = vectors
-        self._stored_candidates = candidates
+        self._effort, self._load_index = effort, load_index
+        self._is_small = len(vectors) < APPROXIMATE_FROM
 
     def score(self, query: Scores, rows: Rows) -> Scores:
         # `vecdot` adds each row in the same order wherever it lies, so a merge cannot change a score.
-        if self._stored_candidates is None:
-            return np.asarray(np.vecdot(self._floats[rows], query))
-        blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-        return np.concatenate([np.vecdot(to_floats(self.vectors[block]), query) for block in blocks])
+        scores = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            np.vecdot(to_floats(self.vectors.take(rows[block], axis=0)), query, out=scores[block])
+        return scores
 
     def nearest(self, query: Scores, wanted: int, allowed: Mask | None) -> tuple[Rows, Scores]:
         """Allowed rows that include the `wanted` best, with their scores, in no order."""
         total = len(self.vectors)
         count = total if allowed is None else int(np.count_nonzero(allowed))
-        if self._stored_candidates is None and count > total // 4:
+        if self._is_small and count > total // 8:
             scores = np.vecdot(self._floats, query)
             return (np.arange(total), scores) if allowed is None else (np.flatnonzero(allowed), scores[allowed])
-        rows = self._propose(query, wanted * _RESCORED_PER_WANTED, allowed, count)
+        rows = self._propose(query, max(wanted, LEAST_DEPTH), allowed, count)
         if rows is None:
             rows = np.arange(total) if allowed is None else np.flatnonzero(allowed)
         return rows, self.score(query, rows)
 
-    def _propose(self, query: Scores, wanted: int, allowed: Mask | None, count: int) -> Rows | None:
+    def _propose(self, query: Scores, depth: int, allowed: Mask | None, count: int) -> Rows | None:
         """None where scoring every allowed row is cheaper."""
-        if self._stored_candidates is None or not count:
+        if self._effort is None or not count:
             return None
-        # Fast-scan indexes take no selector, so fetch enough that the filter leaves what is wanted.
+        # A filter makes the search deeper, and so wider, until it leaves enough. A selector would not widen it, so
+        # it would miss much where the filter shuts out the query's own neighbourhood.
+        wanted = depth * self._effort.rescored
         fetched = wanted if allowed is None else wanted * len(self.vectors) // count * 5 // 4
         while fetched < count:
-            rows = self._candidates.search(query[None], fetched)[1][0]
+            rows = self._search(query, fetched, self._effort)
             rows = rows[rows >= 0]
             rows = rows if allowed is None else rows[allowed[rows]]
             if len(rows) >= wanted:
@@ -80,13 +96,22 @@ class VectorSearch:
             fetched *= 4
         return None
 
+    def _search(self, query: Scores, count: int, effort: Effort) -> Rows:
+        import faiss
+
+        wide = faiss.SearchParametersIVF(nprobe=effort.probes_for(count / effort.rescored)) if effort.probes else None
+        # One query gains nothing from more threads, and waits long for them on a busy machine.
+        threads = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1)  # For this thread alone.
+        try:
+            return np.asarray(self._index.search(query[None], count, params=wide)[1][0])
+        finally:
+            faiss.omp_set_num_threads(threads)
+
     @cached_property
     def _floats(self) -> Scores:
         return to_floats(self.vectors)
 
     @cached_property
-    def _candidates(self) -> Any:
-        import faiss
-
-        assert self._stored_candidates is not None
-        return faiss.deserialize_index(np.frombuffer(self._stored_candidates, np.uint8))
+    def _index(self) -> Any:
+        return self._load_index()

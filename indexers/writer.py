@@ -17,9 +17,24 @@ from retr.indexers.batch import Batch
 from retr.indexers.fields import Fields, describe
 from retr.indexers.files import PARTIAL_SUFFIX, sync
 from retr.indexers.lock import writer_lock
-from retr.indexers.manifest import MANIFEST_FILE, SEGMENTS_FOLDER, Manifest, SegmentEntry, read_manifest
+from retr.indexers.manifest import (
+    INCOMING_FOLDER,
+    MANIFEST_FILE,
+    SEGMENTS_FOLDER,
+    Manifest,
+    SegmentEntry,
+    read_manifest,
+)
 from retr.indexers.merging import MOST_UNMERGED, choose_merge
-from retr.indexers.segment import DOCUMENTS_FILE, open_file, write_live, write_segment
+from retr.indexers.segment import (
+    DOCUMENTS_FILE,
+    VECTORS_FILE,
+    needs_candidates,
+    open_file,
+    with_candidates,
+    write_live,
+    write_segment,
+)
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Mask, Rows, map_table
 
@@ -35,6 +50,7 @@ def exclusive(folder: Path, wait: float) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         with writer_lock(folder, wait):
             try:
+                shutil.rmtree(folder / INCOMING_FOLDER, ignore_errors=True)
                 remove_unused(folder)
                 yield
             finally:
@@ -136,13 +152,18 @@ class Writer:
         self._publish(Manifest(settings=settings, fields=fields, segments=tuple(segments)))
 
     def merge(self) -> None:
+        """Bring the segments into shape: few, with little that is deleted, and the large ones indexed."""
         self._configured = None
         while True:
             live = [self.snapshot.live[span] for span in self.snapshot.documents.spans()]
-            chosen = choose_merge(self.manifest.segments, [int(mask.sum()) for mask in live])
-            if not chosen:
-                return
+            free = shutil.disk_usage(self.folder).free
+            if not (chosen := choose_merge(self.manifest.segments, [int(mask.sum()) for mask in live], free)):
+                break
             self._merge(chosen, live)
+        for position, entry in enumerate(self.manifest.segments):
+            if needs_candidates(entry):
+                self.snapshot.verify([position], [VECTORS_FILE])
+                self._substitute([position], with_candidates(self.folder, entry))
 
     def _refuse_trespass(self, manifest: Manifest) -> None:
         """A confined reader must see each document that it adds, and must not change what others see."""
@@ -157,12 +178,15 @@ class Writer:
             raise OutOfScopeError(f"The document {identifier!r} would be outside this part of the index.")
 
     def _merge(self, chosen: list[int], live: list[Mask]) -> None:
-        entries = self.manifest.segments
+        from retr.indexers.combining import combine
+
         self.snapshot.verify(chosen)  # Or damage would be copied, and sealed with a fresh checksum.
-        batch = Batch.concatenate([self.snapshot.segments[n].contents().filter(live[n]) for n in chosen])
-        merged = write_segment(self.folder, batch, self.manifest.fields, Counter())
-        segments = [merged if n == chosen[0] else e for n, e in enumerate(entries) if n not in chosen[1:]]
-        self._publish(replace(self.manifest, segments=tuple(segments)))
+        entries = [self.manifest.segments[n] for n in chosen]
+        self._substitute(chosen, combine(self.folder, entries, [live[n] for n in chosen], self.manifest.fields))
+
+    def _substitute(self, positions: list[int], entry: SegmentEntry) -> None:
+        kept = ((n, old) for n, old in enumerate(self.manifest.segments) if n not in positions[1:])
+        self._publish(replace(self.manifest, segments=tuple(entry if n == positions[0] else old for n, old in kept)))
 
     def _with_live(self, live: Mask) -> Iterator[SegmentEntry]:
         for entry, span in zip(self.manifest.segments, self.snapshot.documents.spans(), strict=True):

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from retr.enrich.annotating import Annotated, annotate, annotate_many
     from retr.enrich.stage import Addition, Annotation, Document, Span, Stage, Word
     from retr.index import Index, Info
+    from retr.indexers.devices import device
     from retr.ingest.options import Summary
     from retr.ingest.repairing import Checkup
     from retr.matching.grouping import dedupe
@@ -75,6 +76,7 @@ __all__ = [
     "annotate",
     "annotate_many",
     "dedupe",
+    "device",
     "match",
     "rerank",
     "similarities",
@@ -94,6 +96,7 @@ _HOMES = {
     "Span": "enrich.stage",
     "Stage": "enrich.stage",
     "Word": "enrich.stage",
+    "device": "indexers.devices",
     "Checkup": "ingest.repairing",
     "Index": "index",
     "Info": "index",

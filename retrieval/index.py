@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from retr import browsing
 from retr.enrich.finding import Stages, listed
@@ -31,11 +32,12 @@ from retr.ranking.options import Mode, SearchOptions, require_count, searchable
 from retr.ranking.searching import search, similar
 from retr.readers.options import ReadOptions
 from retr.results import Results
-from retr.settings import Choices, Settings, Tuning, choose
+from retr.settings import Choices, Settings, Tuning, choose, settings_of
 from retr.text.words import analyser_for
 
 if TYPE_CHECKING:
     from retr.ingest.repairing import Checkup
+    from retr.ingest.supplied import Supplied
     from retr.matching.indexed import IndexMatching
     from retr.matching.matcher import Matcher
     from retr.matching.results import Matches
@@ -61,6 +63,9 @@ class Info:
     stages: dict[str, str]
     fields: dict[str, str]
     sources: dict[str, int]
+    dimensions: int | None
+    recall: float
+    """The least recall@10 that a segment's approximate index had when it was built; 1 if all are exact."""
     segments: int
     bytes: int
     format_version: int
@@ -143,11 +148,14 @@ class Index:
         sheet: str | None = None,
         keep_text: Names = (),
         group_by: str | None = None,
+        vectors: "Supplied | None" = None,
+        ray: str | None = None,
         progress: Progress = no_progress,
     ) -> Summary:
         """Add records, a table, or the files and folders at paths. A record replaces the document with its id.
 
-        All of the input is checked before any is written, and only new or changed text is encoded.
+        All of the input is checked before any is written, and only new or changed text is encoded. `vectors` are
+        your own: a field's name, or an array or .npy file with a row for each record.
         """
         from retr.ingest.adding import add
 
@@ -156,16 +164,17 @@ class Index:
             ReadOptions(format, encoding, date_order, sheet, as_names(keep_text), group_by=group_by),
         )
         options = AddOptions(
-            layout, reading, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress
+            layout, reading, source, set_fields or {}, overwrite, sync, force, dry_run, skip_bad, progress, vectors, ray
         )
         with self._writing:
             return add(self._reader, data, self._choices, options, self._wait)
 
     def search(
         self,
-        query: str,
+        query: str | None = None,
         k: int = 10,
         *,
+        vector: ArrayLike | None = None,
         where: Where | None = None,
         params: Params | None = None,
         contains: str | None = None,
@@ -177,18 +186,24 @@ class Index:
         context: int = 0,
         explain: bool = False,
     ) -> Hits:
-        """The best `k` hits, best first. `where` is a dictionary, or SQL whose placeholders `params` fill."""
+        """The best `k` hits, best first. `where` is a dictionary, or SQL whose placeholders `params` fill.
+
+        A `vector` is used in place of the query's own, or alone.
+        """
         options = SearchOptions(
             k, where, params, contains, mode, rerank, min_relevance, per_document, context, explain, speaker
         )
-        return self._reader.read(lambda snapshot: search(snapshot, [query], options))[0]
+        queries, vectors = None if query is None else [query], None if vector is None else [vector]
+        return self._reader.read(lambda snapshot: search(snapshot, queries, vectors, options))[0]
 
-    def search_many(self, queries: Iterable[str], k: int = 10, **options: Any) -> list[Hits]:
+    def search_many(
+        self, queries: Iterable[str] | None = None, k: int = 10, *, vectors: ArrayLike | None = None, **options: Any
+    ) -> list[Hits]:
         """`search` for each query, with the filter run once and the queries encoded on all cores."""
         if isinstance(queries, str):
             raise UsageError("search_many takes a list of queries. For one, use search.")
-        texts, asked = list(queries), SearchOptions(k, **options)
-        return self._reader.read(lambda snapshot: search(snapshot, texts, asked))
+        texts, asked = None if queries is None else list(queries), SearchOptions(k, **options)
+        return self._reader.read(lambda snapshot: search(snapshot, texts, vectors, asked))
 
     def similar(self, id: str | int, k: int = 10, **options: Any) -> Hits:
         """The documents most like one in the index, by their vectors. `options` are those of `search`."""
@@ -223,8 +238,8 @@ class Index:
 
     def highlight(self, query: str, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that match a word of `query`."""
-        language = Settings.load(self._reader.snapshot().manifest.settings).language
-        return analyser_for(language or "en").matches(searchable(query), text)
+        language = settings_of(self._reader.snapshot()).language
+        return analyser_for(language or "en").matches(searchable(query), text) if query else []
 
     def get(self, id: str | int) -> Record | None:
         """The record as it was given, or None."""
@@ -334,7 +349,7 @@ class Index:
 
     def info(self) -> Info:
         snapshot = self._reader.snapshot()
-        manifest, settings = snapshot.manifest, Settings.load(snapshot.manifest.settings)
+        manifest, settings = snapshot.manifest, settings_of(snapshot)
         return Info(
             documents=int(snapshot.live.sum()),
             passages=snapshot.passage_count,
@@ -348,6 +363,8 @@ class Index:
             stages={stage.name: stage.identity for stage in settings.stages},
             fields=describe(manifest.fields),
             sources=snapshot.documents_by_source(),
+            dimensions=settings.dimensions,
+            recall=min((entry.effort["recall"] for entry in manifest.segments if entry.effort), default=1.0),
             segments=len(manifest.segments),
             bytes=sum(entry.size for entry in manifest.segments),
             format_version=manifest.format_version,
@@ -391,5 +408,8 @@ def _verified_rows(snapshot: Snapshot, where: Where | None, params: Params | Non
 
 
 def _records(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:
+    field = settings_of(snapshot).vector_field
     for start in range(0, len(rows), 256):
-        yield from map(records.load, snapshot.documents.values("record", rows[start : start + 256]))
+        columns = (snapshot.documents.values(name, rows[start : start + 256]) for name in ("record", "vector"))
+        for stored, vector in zip(*columns, strict=True):
+            yield records.with_vector(records.load(stored), field, vector)

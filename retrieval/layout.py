@@ -153,6 +153,7 @@ def as_names(names: Names) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     return "_".join(composed(name).casefold().split())
 

@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from retr.enrich.finding import Stages, StageSettings, choose_stages, listed, refuse_other_stages
 from retr.errors import ModelError, SettingsError, UsageError
+from retr.indexers.snapshot import Snapshot
 from retr.layout import Layout
 from retr.limits import MIN_CHUNK_TOKENS
 from retr.models import cache, catalog
 from retr.models.encoder import Encoder
+from retr.models.gpu import on_gpu
 from retr.models.reranker import Reranker
 from retr.models.source import ModelRef, pin
 from retr.text.language import main_language
 
-NO_RERANKER = "none"
+NO_MODEL = "none"
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +94,8 @@ class Settings:
     stages: tuple[StageSettings, ...] = ()
     tuning: Tuning | None = None
     matcher: dict[str, Any] | None = None
+    vector_field: str | None = None  # Under which records give their own vectors, and get them back.
+    vector_size: int | None = None
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Settings":
@@ -121,6 +126,10 @@ class Settings:
         return self.chunk_tokens or (self.encoder.max_tokens if self.encoder else None)
 
     @property
+    def dimensions(self) -> int | None:
+        return self.encoder.dimensions if self.encoder else self.vector_size
+
+    @property
     def model(self) -> ModelRef | None:
         return self.encoder.model if self.encoder else None
 
@@ -134,14 +143,26 @@ class Settings:
         is_default = self.encoder is not None and self.encoder.model.name == catalog.ENGLISH_ENCODER
         return is_default and not {"model", "language"}.intersection(self.chosen)
 
-    def load_encoder(self, models: Path) -> Encoder:
+    def load_encoder(self, models: Path, texts: int = 1) -> Encoder:
+        """The number of `texts` decides whether a GPU is worth it."""
         assert self.encoder is not None
         model = cache.load(self.encoder.model, "encoder", quantised=self.quantise, models=models)
-        return Encoder(model, self.encoder.query_prefix, self.encoder.passage_prefix)
+        gpu = on_gpu(self.encoder.model, model.spec, models, texts)
+        return Encoder(model, self.encoder.query_prefix, self.encoder.passage_prefix, gpu)
 
-    def load_reranker(self, models: Path) -> Reranker:
+    def load_reranker(self, models: Path, texts: int = 1) -> Reranker:
         assert self.reranker is not None
-        return Reranker(cache.load(self.reranker, "reranker", quantised=self.quantise, models=models))
+        model = cache.load(self.reranker, "reranker", quantised=self.quantise, models=models)
+        return Reranker(model, on_gpu(self.reranker, model.spec, models, texts))
+
+
+_parsed: WeakKeyDictionary[Snapshot, Settings] = WeakKeyDictionary()
+
+
+def settings_of(snapshot: Snapshot) -> Settings:
+    if (settings := _parsed.get(snapshot.whole)) is None:
+        settings = _parsed[snapshot.whole] = Settings.load(snapshot.manifest.settings)
+    return settings
 
 
 def refuse_conflicts(stored: Settings, choices: Choices) -> None:
@@ -158,10 +179,10 @@ def refuse_conflicts(stored: Settings, choices: Choices) -> None:
         ("model", stored.model, choices.model),
         ("reranker", stored.reranker, choices.reranker),
     ):
-        if asked is None or (held is None and asked == NO_RERANKER):
+        if asked is None or (held is None and asked == NO_MODEL):
             continue
-        if held is None or asked == NO_RERANKER or not held.is_same_model(pin(asked, held)):
-            name = f"{held.name} (revision {(held.revision or 'main')[:8]})" if held else NO_RERANKER
+        if held is None or asked == NO_MODEL or not held.is_same_model(pin(asked, held)):
+            name = f"{held.name} (revision {(held.revision or 'main')[:8]})" if held else NO_MODEL
             refuse(option, name, asked)
     for option, value, wanted in (
         ("chunk-tokens", stored.passage_tokens, choices.chunk_tokens),
@@ -193,7 +214,9 @@ def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path
         language, multilingual = main_language(sample)
         settings, defaults = replace(settings, language=language), catalog.defaults(multilingual=multilingual)
 
-    if choices.model is not None:
+    if choices.model == NO_MODEL:
+        settings = replace(settings, encoder=None)
+    elif choices.model is not None:
         settings = _with_encoder(settings, pin(choices.model, base.model), models)
     elif defaults and "model" not in chosen:
         settings = _with_encoder(settings, pin(defaults[0], base.model), models)
@@ -203,21 +226,16 @@ def choose(base: Settings, choices: Choices, sample: Sequence[str], models: Path
             f"{settings.encoder.max_tokens}. Give a smaller --chunk-tokens."
         )
 
-    if choices.reranker == NO_RERANKER:
+    if choices.reranker == NO_MODEL:
         settings = replace(settings, reranker=None)
     elif choices.reranker is not None:
         settings = replace(settings, reranker=pin(choices.reranker, base.reranker))
         settings.load_reranker(models)  # A wrong one should fail now, not at the first search.
     elif defaults and "reranker" not in chosen:
         settings = replace(settings, reranker=_pin_if_reachable(defaults[1], base.reranker))
-    if settings.encoder and settings.language:
-        reranker = settings.reranker.name if settings.reranker else NO_RERANKER
-        log.info(
-            "Language: %s. Encoder: %s. Re-ranker: %s.",
-            settings.language,
-            settings.encoder.model.name,
-            reranker,
-        )
+    if settings.language:
+        names = (model.name if model else NO_MODEL for model in (settings.model, settings.reranker))
+        log.info("Language: %s. Encoder: %s. Re-ranker: %s.", settings.language, *names)
     return settings
 
 

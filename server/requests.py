@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from retr.errors import UsageError
 from retr.indexers import records
-from retr.limits import MAX_ID_CHARACTERS
+from retr.limits import MAX_DIMENSIONS, MAX_ID_CHARACTERS
 from retr.ranking.options import Mode
 
 MAX_BODY_BYTES = 10 << 20
@@ -66,7 +66,8 @@ class Searching(Finding):
 
 
 class Search(Searching):
-    query: Query
+    query: Query | None = None
+    vector: Annotated[list[float] | None, Field(max_length=MAX_DIMENSIONS, description="The query's own.")] = None
 
 
 class SearchBatch(Searching):

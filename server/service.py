@@ -7,6 +7,7 @@ import threading
 from dataclasses import fields
 from itertools import accumulate
 from pathlib import Path
+from typing import TypeVar
 
 import retr
 from retr.enrich.annotating import DEFAULT_STAGES
@@ -20,9 +21,11 @@ from retr.layout import Layout, read_id
 from retr.matching.judges import Judge
 from retr.readers.sources import open_sources
 from retr.server import answers, requests
-from retr.settings import Settings
+from retr.settings import Settings, settings_of
 
 _BUILT_IN_STAGES = ("coref", "pos", "dialogue")
+
+Found = TypeVar("Found")
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,9 @@ class Service:
         )
 
     def search(self, asked: requests.Search) -> answers.Found:
-        return self._found(self.index.search(**asked.options("highlight")), asked, asked.highlight and asked.query)
+        return self._found(
+            self.index.search(**asked.options("highlight")), asked, asked.highlight and (asked.query or False)
+        )
 
     def search_batch(self, asked: requests.SearchBatch) -> answers.FoundBatch:
         found = zip(self.index.search_many(**asked.options("highlight")), asked.queries, strict=True)
@@ -97,12 +102,10 @@ class Service:
         return answers.Counted(self.index.facets(**asked.options()))
 
     def get(self, id: str) -> retr.Stored:
-        for document in self.index.documents(id):
-            return document
-        raise DocumentNotFoundError(f"There is no document with the id {id[:200]!r}.")
+        return _existing(next(iter(self.index.documents(id)), None), id)
 
     def record(self, id: str) -> Record:
-        return self.get(id).record
+        return records.load_well_formed(records.dump(_existing(self.index.get(id), id)))
 
     def documents(self, asked: requests.Listing) -> answers.Listed:
         if asked.ids is None:
@@ -136,7 +139,7 @@ class Service:
         return answers.Found(list(map(served, hits)), hits.timings if asked.explain else None)
 
     def _settings(self) -> Settings:
-        return Settings.load(self.index.snapshot().manifest.settings)
+        return settings_of(self.index.snapshot())
 
     def _own(self, role: str) -> Judge | None:
         """The index's encoder or re-ranker if its owner chose one. Otherwise the SDK chooses, by language."""
@@ -161,3 +164,9 @@ class Service:
                 stages.append(self._stages[key])
             found = retr.annotate_many([{"text": text} for text in texts], stages, language=asked.language)
             return [answers.Annotated(**each.to_dict()) for each in found]
+
+
+def _existing(found: Found | None, id: str) -> Found:
+    if found is None:
+        raise DocumentNotFoundError(f"There is no document with the id {id[:200]!r}.")
+    return found

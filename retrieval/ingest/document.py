@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from retr.indexers import records
 from retr.indexers.batch import DOCUMENT_COLUMNS
+from retr.indexers.tables import Rows
 from retr.layout import load_text_fields
 
 _LANGUAGE_SAMPLE = 500
+_BYTES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Document:
     source: str
     text_fields: str
     record: bytes
+    vector: bytes = b""  # The user's own.
 
     def parts(self) -> tuple[str, str, list[dict[str, Any]]]:
         """The title, the body, and the body's pages, sections or turns."""
@@ -39,14 +43,24 @@ def to_columns(documents: Sequence[Document]) -> dict[str, pa.Array]:
     columns = {name: [getattr(document, name) for document in documents] for name in NAMES}
     derived = {
         "key": records.keys_of(columns["id"]),
-        "digest": [records.key_of(document.text_fields.encode() + document.record) for document in documents],
+        "digest": [records.key_of(each.text_fields.encode() + each.record + each.vector) for each in documents],
     }
     return {name: pa.array(values, DOCUMENT_COLUMNS.field(name).type) for name, values in (columns | derived).items()}
 
 
-def from_rows(table: pa.Table | pa.RecordBatch, rows: Sequence[int]) -> Iterator[Document]:
-    columns = [table[name] for name in NAMES]
-    return (Document(*(column[row].as_py() for column in columns)) for row in rows)
+def from_rows(table: pa.Table | pa.RecordBatch, rows: Sequence[int] | Rows) -> Iterator[Document]:
+    for batch in taken(table, rows):
+        yield from map(Document, *(column.to_pylist() for column in batch.columns))
+
+
+def taken(table: pa.Table | pa.RecordBatch, rows: Sequence[int] | Rows) -> Iterator[pa.RecordBatch]:
+    """Ascending rows, a few at a time. `take` on a whole table would first copy all of it."""
+    positions, first = np.asarray(rows, np.int64), 0
+    for batch in table.select(NAMES).to_batches() if isinstance(table, pa.Table) else [table.select(NAMES)]:
+        own = positions[positions.searchsorted(first) : positions.searchsorted(first + len(batch))] - first
+        step = max(len(batch) * _BYTES_AT_ONCE // max(batch.nbytes, 1), 1)
+        yield from (batch.take(own[start : start + step]) for start in range(0, len(own), step))
+        first += len(batch)
 
 
 def evenly_spaced(total: int) -> range:

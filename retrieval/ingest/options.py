@@ -29,6 +29,8 @@ class AddOptions:
     dry_run: bool = False
     skip_bad: bool = False
     progress: Progress = no_progress
+    vectors: Any = None
+    ray: str | None = None
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,8 @@ def distinct_rows(table: pa.Table) -> Rows:
     for row in np.flatnonzero(np.isin(keys, distinct[counts > 1])).tolist():
         identifier = table["id"][row].as_py()
         first = first_rows.setdefault(identifier, row)
-        if records.load(table["record"][first].as_py()) != records.load(table["record"][row].as_py()):
+        one, other = ((records.load(table["record"][n].as_py()), table["vector"][n].as_py()) for n in (first, row))
+        if one != other:
             remedy = "Name a field that is unique with --id; several --id fields make one id."
             if table["source"][first].as_py() != table["source"][row].as_py():
                 remedy = f"Index these sources one at a time, {_TO_KEEP_BOTH}, or index a folder that holds both."

@@ -17,9 +17,10 @@ from retr.ingest.building import Builder
 from retr.ingest.document import Document, evenly_spaced, from_rows
 from retr.ingest.enriching import with_stage_fields
 from retr.ingest.options import Progress, Summary
+from retr.ingest.supplied import fit_encoder
 from retr.layout import Layout, lookup, store_text_fields
 from retr.models.source import keep_copies, remove_other_copies
-from retr.settings import Choices, Settings, choose, without_stale_fits
+from retr.settings import Choices, choose, settings_of, without_stale_fits
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +33,24 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     survey, sample, sampled, without_text = Survey(), [], evenly_spaced(total), 0
     for number, document in enumerate(_documents(snapshot, texts)):
         survey.add(records.load_well_formed(document.record))
-        without_text += not document.parts()[1]
+        without_text += not (document.vector or document.parts()[1])
         if number in sampled:
             sample.append(document.opening())
 
-    before = Settings.load(snapshot.manifest.settings)
+    before = settings_of(snapshot)
     settings = choose(before, choices, sample, models)
+    spare = None  # The field into which documents' own vectors go, once another encoder replaces them.
+    if (
+        before.vector_field
+        and settings.encoder
+        and not fit_encoder(_documents(snapshot, texts), settings.load_encoder(models))
+    ):
+        log.warning(
+            "The documents' own vectors are not this encoder's. They stay in the field %s.", before.vector_field
+        )
+        spare, settings = before.vector_field, replace(settings, vector_field=None, vector_size=None)
+    elif not settings.encoder and not all(document.vector for document in _documents(snapshot, texts)):
+        raise InputError("Some documents have no vector of their own, so the index needs an encoder.")
     sources = {
         name: replace(held, named=replace(held.named, text=text), found=replace(held.found, text=text))
         for name, held in settings.sources.items()
@@ -48,15 +61,23 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     fields, segments = with_stage_fields(survey.extend(new_fields()), settings.stages), []
     summary = Summary(updated=total, without_text=without_text)
     if total:
-        builder = Builder(writer.folder, settings, progress, choices.stages)
+        builder = Builder(writer.folder, settings, progress, choices.stages, total)
         builder.reuse(writer.manifest.segments + writer.manifest.staged)
-        with closing(builder.batches(_documents(snapshot, texts), total)) as batches:
+        documents = (_without_own_vector(document, spare) for document in _documents(snapshot, texts))
+        with closing(builder.batches(documents, total)) as batches:
             segments = [writer.stage(batch, fields) for batch, _ in batches]
         summary = builder.with_counts(summary)
     writer.swap(segments, settings.dump(), fields)
     remove_other_copies(settings.models, models)
     writer.merge()
     return replace(summary, misfits=dict(writer.misfits))
+
+
+def _without_own_vector(document: Document, field: str | None) -> Document:
+    if not (field and document.vector):
+        return document
+    record = records.with_vector(records.load(document.record), field, document.vector)
+    return replace(document, record=records.dump(record), vector=b"")
 
 
 def _sources_with(snapshot: Snapshot, text: tuple[str, ...]) -> set[str]:
@@ -78,5 +99,5 @@ def _sources_with(snapshot: Snapshot, text: tuple[str, ...]) -> set[str]:
 def _documents(snapshot: Snapshot, texts: dict[str, tuple[str, ...]]) -> Iterator[Document]:
     named = {source: store_text_fields(Layout(text=text).text_fields({})) for source, text in texts.items()}
     for table, span in zip(snapshot.documents.tables, snapshot.documents.spans(), strict=True):
-        for document in from_rows(table, np.flatnonzero(snapshot.live[span]).tolist()):
+        for document in from_rows(table, np.flatnonzero(snapshot.live[span])):
             yield replace(document, text_fields=named.get(document.source, document.text_fields))

@@ -10,8 +10,9 @@ import numpy as np
 
 from retr.indexers.manifest import DAMAGED_FOLDER, MODELS_FOLDER, Manifest, SegmentEntry, read_manifest
 from retr.indexers.segment import DOCUMENTS_FILE, damaged_files, open_file, read_live, segment_folder, write_segment
+from retr.indexers.snapshot import Reader
 from retr.indexers.tables import map_table
-from retr.indexers.writer import exclusive
+from retr.indexers.writer import Writer, exclusive
 from retr.ingest.building import Builder
 from retr.ingest.document import from_rows
 from retr.ingest.options import Progress
@@ -74,6 +75,8 @@ def repair(folder: Path, *, force: bool, wait: float, progress: Progress) -> Che
             manifest = replace(manifest, segments=segments)
             manifest.write(folder)
         after = check(folder)
+        if before.damaged and not after.damaged:
+            Writer(Reader(folder)).merge()
     gone = [path for path in before.damaged if path not in after.damaged and path not in before.beyond_repair]
     return replace(after, repaired=tuple(gone), dropped_documents=dropped)
 

@@ -19,6 +19,7 @@ from retr.indexers.records import Record
 from retr.ingest.document import Document, to_columns
 from retr.ingest.options import AddOptions
 from retr.ingest.remembering import layout_for, reading_for, to_remember
+from retr.ingest.supplied import Supply
 from retr.layout import Layout, lookup, nearest_name, plain_name, read_id, store_text_fields
 from retr.limits import MAX_RECORD_BYTES
 from retr.readers.grouping import grouped
@@ -54,10 +55,14 @@ class Validated:
     table: pa.Table  # The documents' columns, and the `place` of each.
     survey: Survey
     reports: list[SourceReport]
+    supply: Supply
+    spool: mmap.mmap  # What `table` lies in.
 
 
-def validate(sources: list[Source], stored: dict[str, SourceSettings], options: AddOptions, index: Path) -> Validated:
-    validator = _Validator(stored, options, index)
+def validate(
+    sources: list[Source], stored: dict[str, SourceSettings], supply: Supply, options: AddOptions, index: Path
+) -> Validated:
+    validator = _Validator(stored, supply, options, index)
     documents = (document for source in sources for document in validator.read(source))
     try:
         with tempfile.TemporaryFile() as file:
@@ -71,14 +76,16 @@ def validate(sources: list[Source], stored: dict[str, SourceSettings], options: 
             f"Cannot spool the input in {tempfile.gettempdir()}: {error.strerror or error}. Free some space, or "
             "set TMPDIR to another folder. The index is unchanged."
         ) from error
-    return Validated(pa.ipc.open_stream(pa.py_buffer(spool)).read_all(), validator.survey, validator.reports)
+    supply.finish()
+    table = pa.ipc.open_stream(pa.py_buffer(spool)).read_all()
+    return Validated(table, validator.survey, validator.reports, supply, spool)
 
 
 def _up_to_a_batch(documents: Iterator[tuple[str, Document]]) -> Iterator[tuple[str, Document]]:
     size = 0
     for place, document in islice(documents, 10_000):
         yield place, document
-        size += len(document.record)
+        size += len(document.record) + len(document.vector)
         if size > _BYTES_AT_ONCE:
             return
 
@@ -89,8 +96,9 @@ def _to_batch(rows: list[tuple[str, Document]]) -> pa.RecordBatch:
 
 
 class _Validator:
-    def __init__(self, stored: dict[str, SourceSettings], options: AddOptions, index: Path) -> None:
+    def __init__(self, stored: dict[str, SourceSettings], supply: Supply, options: AddOptions, index: Path) -> None:
         self.index = index
+        self.supply = supply
         self.stored = stored
         self.options = options
         self.survey = Survey()
@@ -110,6 +118,7 @@ class _Validator:
             rows = grouped(rows, (by, *asked.id), report.reading.message_fields, source.label)
             asked = Layout(asked.id or (by,))
         for row in rows:
+            self.supply.advance()
             if isinstance(row, Row):
                 if not report.records:
                     report.layout = asked if by else layout_for(source, row.record, self.stored, asked)
@@ -128,6 +137,7 @@ class _Validator:
         self._check(report)
 
     def _document(self, given: Record, report: SourceReport) -> Document:
+        given, vector = self.supply.split(given)
         record = given | self._extra if self._extra else given
         stored = records.dump(record)
         if len(stored) > MAX_RECORD_BYTES:
@@ -141,8 +151,8 @@ class _Validator:
         report.id_fields.update(id_fields)
         report.text_fields.update(name for name in text_fields.names if lookup(record, name) is not None)
         report.has_text_field = report.has_text_field or report.layout.has_text_field(record)
-        report.without_text += not text_fields.read(record)[1]
-        return Document(identifier, report.source.name, store_text_fields(text_fields), stored)
+        report.without_text += not (vector or text_fields.read(record)[1])
+        return Document(identifier, report.source.name, store_text_fields(text_fields), stored, vector)
 
     def _made_up_id(self, source: str, record: Record) -> str:
         """The same for the same record next time, and different for each copy of it."""
@@ -163,7 +173,8 @@ class _Validator:
         for name in () if report.reading.group_by else self.options.layout.text:
             if name not in report.text_fields:
                 raise InputError(f"No record of {label} has the field {name!r}{nearest_name(name, list(fields))}.")
-        if not report.has_text_field:  # As when an export's column is renamed, which must not blank the documents.
+        # As when an export's column is renamed, which must not blank the documents.
+        if not report.has_text_field and (report.without_text or not self.supply.taken):
             also = " and add --overwrite" * (report.source.name in self.stored and not report.source.upserts)
             candidates = ", ".join(islice((name for name, kind in fields.items() if "text" in kind), 20))
             raise InputError(

@@ -55,7 +55,7 @@ def dedupe(records: Data, *, keep: Keep = "first", **options: Any) -> Groups:
     judge, reranker = judges(asked, matcher, columns[0].texts, None)
     log.info("Comparing %s. Encoder: %s.", ", ".join(map(str, paired)), judge.model.name)
     key, *others = (Column([column.values[row] for row in originals.tolist()]) for column in columns)
-    meanings = Meanings(key, judge.encoder, asked.progress)
+    meanings = Meanings(key, judge.encoder_for(len(key.texts)), asked.progress)
     named = {pair.name: (column, column) for pair, column in zip(paired[1:], others, strict=True)}
     comparison = Comparison(meanings, meanings, named, judge, reranker, asked.progress)
     pairs = comparison.pairs(labels.packed())

@@ -23,7 +23,7 @@ from retr.matching.tables import Fields, Table
 from retr.models.encoder import Encoder, Vectors
 from retr.ranking.candidates import FirstStage, places_in_document
 from retr.readers.sources import Data
-from retr.settings import Settings
+from retr.settings import settings_of
 
 _INDEXED = ("the indexed text",)  # A document's title, or its body if it has none.
 
@@ -42,11 +42,7 @@ class IndexMatching:
         self._reader.snapshot()
         left = read_left(records, asked)
         right = self._reader.read(lambda snapshot: self._table(snapshot, where, params))
-        stored = (
-            Settings.load(right.snapshot.manifest.settings).matcher
-            if asked.labels is None and asked.matcher is None
-            else None
-        )
+        stored = settings_of(right.snapshot).matcher if asked.labels is None and asked.matcher is None else None
         return join(left, right, asked, asked.load_matcher() or (Matcher.parse(stored) if stored else None))
 
     def _table(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> "IndexTable":
@@ -60,9 +56,9 @@ class IndexTable(Table):
     def __init__(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> None:
         self.snapshot = snapshot
         self.documents = snapshot.selected(where, params)
-        settings = Settings.load(snapshot.manifest.settings)
+        settings = settings_of(snapshot)
         if not snapshot.passage_count or settings.model is None:
-            raise InputError("The index has no text to match.")
+            raise InputError(f"The index has no {'encoder' if snapshot.passage_count else 'text'} to match with.")
         ids, stored, fields = (
             snapshot.documents.values(name, self.documents) for name in ("id", "record", "text_fields")
         )

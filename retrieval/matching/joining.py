@@ -103,9 +103,10 @@ def _comparison(
     judge, reranker = judges(options, matcher, own.texts + other.texts[:: 1 + len(right) // 1000], right.judge)
     log.info("Comparing %s. Encoder: %s.", ", ".join(map(str, columns)), judge.model.name)
     blanks = [""] * len(labels.extra_left), [""] * len(labels.extra_right)
+    encoder = judge.encoder_for(len(left) + (0 if right.judge else len(right)))
     return Comparison(
-        Meanings(own, judge.encoder, options.progress),
-        right.meanings(key.right, other, judge.encoder, options.progress),
+        Meanings(own, encoder, options.progress),
+        right.meanings(key.right, other, encoder, options.progress),
         {
             pair.name: (left.column(pair.left).plus(blanks[0]), right.column(pair.right).plus(blanks[1]))
             for pair in others

@@ -15,6 +15,7 @@ from retr.matching.meanings import encode_texts
 from retr.models import cache
 from retr.models.catalog import is_classifier
 from retr.models.encoder import Encoder
+from retr.models.gpu import on_gpu
 from retr.models.reranker import Reranker
 from retr.models.source import ModelRef, pin, small_file
 from retr.text.language import defaults_for
@@ -51,6 +52,13 @@ class Judge:
     def reranker(self) -> Reranker:
         return Reranker(cache.load(self.model, "reranker", quantised=self.quantised, models=self.copies))
 
+    def encoder_for(self, texts: int) -> Encoder:
+        """On a GPU, if there is one and that many texts repay it."""
+        return replace(self.encoder, gpu=on_gpu(self.model, self.encoder.model.spec, self.copies, texts))
+
+    def reranker_for(self, pairs: int) -> Reranker:
+        return replace(self.reranker, gpu=on_gpu(self.model, self.reranker.model.spec, self.copies, pairs))
+
     @property
     def is_cross_encoder(self) -> bool:
         if self.calibration:
@@ -60,19 +68,18 @@ class Judge:
     def scores(self, firsts: Sequence[str], seconds: Sequence[str], progress: Progress) -> Floats:
         """Cosines, or a cross-encoder's logits."""
         if not self.is_cross_encoder:
-            second_encoder = self.encoder
+            encoder = second_encoder = self.encoder_for(2 * len(firsts))
             if self.calibration and self.calibration.meaning == "relevance":
-                second_encoder = replace(self.encoder, query_prefix=self.encoder.passage_prefix)
-            vectors = encode_texts(self.encoder, firsts, progress), encode_texts(second_encoder, seconds, progress)
+                second_encoder = replace(encoder, query_prefix=encoder.passage_prefix)
+            vectors = encode_texts(encoder, firsts, progress), encode_texts(second_encoder, seconds, progress)
             return np.asarray(np.clip(np.vecdot(*vectors), -1, 1), float)
         pairs, scores = list(zip(map(mend, firsts), map(mend, seconds), strict=True)), [np.zeros(0)]
+        reranker = self.reranker_for(len(pairs))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             some = pairs[start : start + _PAIRS_AT_ONCE]
             if self.calibration and self.calibration.meaning == "sameness":  # Which has no direction.
-                scores.append(
-                    self.reranker.score_pairs(some + [pair[::-1] for pair in some]).reshape(2, -1).mean(axis=0)
-                )
+                scores.append(reranker.score_pairs(some + [pair[::-1] for pair in some]).reshape(2, -1).mean(axis=0))
             else:
-                scores.append(self.reranker.score_pairs(some))
+                scores.append(reranker.score_pairs(some))
             progress("Scoring", start + len(some), len(pairs))
         return np.concatenate(scores)

@@ -39,7 +39,8 @@ def encode_texts(encoder: Encoder, texts: Sequence[str], progress: Progress) -> 
     distinct, vectors = list(places), np.empty((len(places), encoder.model.spec.dimensions), np.float32)
     for start in range(0, len(distinct), _TEXTS_AT_ONCE):
         some = distinct[start : start + _TEXTS_AT_ONCE]
-        vectors[start : start + len(some)] = on_all_cores(encode, some)
+        found = encoder.encode_queries(list(map(mend, some))) if encoder.gpu else on_all_cores(encode, some)
+        vectors[start : start + len(some)] = found
         progress("Encoding", start + len(some), len(distinct))
     return vectors if len(places) == len(texts) else vectors[[places[text] for text in texts]]
 

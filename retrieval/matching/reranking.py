@@ -68,7 +68,7 @@ def rerank(
     for start in range(0, len(given), _TEXTS_AT_ONCE):
         rows = range(start, min(start + _TEXTS_AT_ONCE, len(given)))
         passages = [(row, passage) for row in rows for passage in chunker.split(mend(given[row][0]), given[row][1])]
-        scores = judge.reranker.score(query, [passage.encoded for _, passage in passages])
+        scores = judge.reranker_for(len(given)).score(query, [passage.encoded for _, passage in passages])
         for (row, passage), score in zip(passages, scores, strict=True):
             if score > logits[row]:
                 logits[row], best[row] = score, given[row][1][passage.start : passage.end]

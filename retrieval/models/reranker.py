@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from retr.models.runtime import Feed, Model, feed, on_all_cores
 
+if TYPE_CHECKING:
+    from retr.models.batched import Batched
+
 
 @dataclass(frozen=True)
 class Reranker:
     model: Model
+    gpu: "Batched | None" = None
 
     def score(self, query: str, passages: Sequence[str]) -> NDArray[np.float64]:
         """One logit a passage. A passage that does not fit beside the query scores as its best window."""
@@ -22,6 +28,11 @@ class Reranker:
         return self._scores([(self._shortened(query), passage) for query, passage in pairs])
 
     def _scores(self, pairs: list[tuple[str, str]]) -> NDArray[np.float64]:
+        if self.gpu:
+            windows = [self._windows(*pair) for pair in pairs]
+            outputs = iter(self.gpu.outputs([window for own in windows for window in own]))
+            return np.array([max(float(output[0]) for output in islice(outputs, len(own))) for own in windows])
+
         def best_window(pair: tuple[str, str]) -> float:
             return max(float(self.model.session.output(window)[0]) for window in self._windows(*pair))
 

@@ -1,11 +1,14 @@
 """The first stage: the best passages by vector and by keyword, with their scores mixed."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from retr.indexers import scoring
+from retr.indexers.bm25 import Bm25
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows, distinct
 from retr.indexers.vectors import Scores
@@ -27,7 +30,7 @@ class Candidates:
     logit: Floats
 
     def take(self, positions: Rows | Mask | slice) -> "Candidates":
-        return Candidates(*(getattr(self, column.name)[positions] for column in fields(self)))
+        return Candidates(*(column[positions] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class Ranking:
 
     rows: Rows
     scores: Scores
+
+    def alone(self, *, is_dense: bool) -> Candidates:
+        scores, unscored = self.scores.astype(float), np.full(len(self.rows), np.nan)
+        cosines, matches = (scores, unscored) if is_dense else (unscored, scores)
+        return Candidates(self.rows, scores, cosines, matches, scores, unscored)
 
 
 def places_in_document(snapshot: Snapshot, rows: Rows) -> Rows:
@@ -56,36 +64,32 @@ class FirstStage:
     per_document: int
     dense_weight: float
 
-    def dense(self, vector: Scores) -> Ranking:
-        wanted = self.depth
-        while True:
-            rows, scores = scoring.nearest(self.snapshot, vector, wanted, self.allowed)
-            if ranking := self._best(rows, scores, wanted):
-                return ranking
-            wanted *= 4
+    def dense(self, vector: Scores, proposed: Rows | None = None) -> Ranking:
+        """`proposed` has the `depth` nearest, where those are known already."""
+        if proposed is not None and (
+            ranking := self._best(proposed, scoring.cosines(self.snapshot, vector, proposed), self.depth)
+        ):
+            return ranking
+        return self._widened(partial(scoring.nearest, self.snapshot, vector))
 
-    def keyword(self, scores: Scores) -> Ranking:
-        rows = np.flatnonzero(scores > 0 if self.allowed is None else (scores > 0) & self.allowed)
+    def keyword(self, bm25: Bm25) -> Ranking:
+        return self._widened(bm25.best)
+
+    def _widened(self, find: Callable[[int, Mask | None], tuple[Rows, Scores]]) -> Ranking:
         wanted = self.depth
-        while not (ranking := self._best(rows, scores[rows], wanted)):
+        while not (ranking := self._best(*find(wanted, self.allowed), wanted)):
             wanted *= 4
         return ranking
 
-    def mix(
-        self, vector: Scores | None, dense: Ranking | None, bm25: Scores | None, keyword: Ranking | None
-    ) -> Candidates:
+    def mix(self, vector: Scores, dense: Ranking, bm25: Bm25, keyword: Ranking) -> Candidates:
         """Every candidate gets both scores, whichever list it came from."""
-        rows = distinct(np.concatenate([ranking.rows for ranking in (dense, keyword) if ranking]))
+        rows = distinct(np.concatenate([dense.rows, keyword.rows]))
+        cosines, matches = scoring.cosines(self.snapshot, vector, rows).astype(float), bm25.scores(rows).astype(float)
+        # A list of few matches goes on with the passages that score 0.
+        best_matches = np.concatenate([keyword.scores, np.zeros_like(dense.scores)])[: len(dense.scores)]
+        mixed = self.dense_weight * _standardised(cosines, dense.scores)
+        mixed += (1 - self.dense_weight) * _standardised(matches, best_matches)
         unscored = np.full(len(rows), np.nan)
-        cosines = unscored if vector is None else scoring.cosines(self.snapshot, vector, rows).astype(float)
-        matches = unscored if bm25 is None else bm25[rows].astype(float)
-        if dense and keyword:
-            # A list of few matches goes on with the passages that score 0.
-            best_matches = np.concatenate([keyword.scores, np.zeros_like(dense.scores)])[: len(dense.scores)]
-            mixed = self.dense_weight * _standardised(cosines, dense.scores)
-            mixed += (1 - self.dense_weight) * _standardised(matches, best_matches)
-        else:
-            mixed = cosines if dense else matches
         return Candidates(rows, mixed, cosines, matches, mixed, unscored).take(self._order(rows, mixed))
 
     def _best(self, rows: Rows, scores: Scores, wanted: int) -> Ranking | None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,10 @@ class Hits(Results[Hit]):
 
 def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) -> Hits:
     rows, owners = candidates.rows, snapshot.document_of[candidates.rows]
-    first = np.maximum(rows - options.context, np.searchsorted(snapshot.document_of, owners))
-    last = np.minimum(rows + options.context, np.searchsorted(snapshot.document_of, owners, side="right") - 1)
+    first = last = rows
+    if options.context:
+        first = np.maximum(rows - options.context, np.searchsorted(snapshot.document_of, owners))
+        last = np.minimum(rows + options.context, np.searchsorted(snapshot.document_of, owners, side="right") - 1)
     starts, ends = (
         snapshot.passages.numbers("start")[first].tolist(),
         snapshot.passages.numbers("end")[last].tolist(),
@@ -71,7 +74,9 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
     for owner, own_start, start, end, added, values in places:
         score, cosine, bm25, mixed, logit, relevant = values
         document = documents[owner]
-        explanation = Explanation(_known(cosine), _known(bm25), mixed, _known(logit), tuple(added.splitlines()))
+        explanation = None
+        if options.explain:
+            explanation = Explanation(_known(cosine), _known(bm25), mixed, _known(logit), tuple(added.splitlines()))
         hit = Hit(
             id=document.id,
             score=score,
@@ -82,7 +87,7 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
             start=start,
             end=end,
             metadata=document.metadata_at(own_start),
-            explanation=explanation if options.explain else None,
+            explanation=explanation,
         )
         hits.append(hit)
     return hits
@@ -94,17 +99,24 @@ class _Document:
         self.id = identifier
         self.title, self.body = fields.read(record)
         self._sections = fields.sections(record, self.body)
-        hidden = [SECTIONS_FIELD, *map(plain_name, fields.body if len(fields.body) == 1 else ())]
-        self._metadata = {
-            name: value
-            for name, value in record.items()
-            if (plain := plain_name(name)) not in hidden and not (plain in ID_NAMES and str(value) == identifier)
-        }
+        hidden, ids = _not_metadata(tuple(record), text_fields)
+        for name in (*hidden, *(name for name in ids if str(record[name]) == identifier)):
+            del record[name]
+        self._metadata = record
 
     def metadata_at(self, offset: int) -> dict[str, Any]:
         """The record's other fields, with the page, heading or turn that the offset falls under."""
-        section = section_at(self._sections, offset)
+        section = section_at(self._sections, offset) if self._sections else {}
         return self._metadata | {name: value for name, value in section.items() if name != "start"}
+
+
+@lru_cache(256)
+def _not_metadata(names: tuple[str, ...], text_fields: str) -> tuple[list[str], list[str]]:
+    """The fields that a hit has as its text, and those that it may have as its id."""
+    body = load_text_fields(text_fields).body
+    hidden = [SECTIONS_FIELD, *map(plain_name, body if len(body) == 1 else ())]
+    ids = set(ID_NAMES).difference(hidden)
+    return [name for name in names if plain_name(name) in hidden], [name for name in names if plain_name(name) in ids]
 
 
 def _known(score: float) -> float | None:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from retr.errors import QueryError, UsageError
 from retr.indexers.filters import Params, Where
+from retr.indexers.vectors import Scores, to_units
 from retr.limits import MAX_K, MAX_QUERY_CHARACTERS
 from retr.text.mending import mend
 
@@ -48,6 +51,21 @@ def require_count(name: str, value: Any, least: int, most: int = MAX_K) -> None:
 def require_share(name: str, value: float | None) -> None:
     if value is not None and not 0 <= value <= 1:
         raise UsageError(f"{name} is {value}, and must be from 0 to 1.")
+
+
+def query_vectors(given: Any, dimensions: int | None) -> Scores:
+    try:
+        vectors = np.asarray(given, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise QueryError("A vector is a list of numbers.") from None
+    if vectors.shape[:1] == (0,):
+        return np.zeros((0, dimensions or 0), np.float32)
+    if vectors.ndim != 2 or vectors.shape[1] != (dimensions or vectors.shape[1]):
+        raise QueryError(f"The vector has the shape {vectors.shape[1:]}, and the index's have {dimensions} dimensions.")
+    scales = np.abs(vectors).max(axis=1, keepdims=True, initial=0)
+    if not (np.isfinite(scales) & (scales > 0)).all():
+        raise QueryError("A vector must have finite numbers, not all of them 0.")
+    return to_units(vectors / scales)
 
 
 def searchable(text: str, what: str = "query") -> str:

@@ -3,24 +3,29 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from retr.errors import DocumentNotFoundError, UsageError
-from retr.indexers import scoring
+from retr.errors import DocumentNotFoundError, QueryError, UsageError
+from retr.indexers import neighbours, scoring
+from retr.indexers.bm25 import Bm25
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Snapshot
-from retr.indexers.tables import Mask
+from retr.indexers.tables import Mask, Rows
 from retr.indexers.vectors import Scores
-from retr.models.reranker import logistic
-from retr.models.runtime import on_all_cores
+from retr.models.encoder import Encoder
+from retr.models.reranker import Reranker, logistic
 from retr.ranking import blending
 from retr.ranking.candidates import LIST_DEPTH, Candidates, FirstStage, places_in_document
 from retr.ranking.hits import Hits, to_hits
-from retr.ranking.options import SearchOptions, searchable
-from retr.settings import Settings, Tuning
+from retr.ranking.options import SearchOptions, query_vectors, searchable
+from retr.settings import Tuning, settings_of
 from retr.text.speakers import keys_asked
 from retr.text.words import analyser_for
+
+GPU_QUERIES = 256  # Fewer do not repay sending the vectors there.
 
 
 class Stopwatch:
@@ -30,19 +35,27 @@ class Stopwatch:
 
     def lap(self, stage: str, shared_by: int = 1) -> None:
         now = time.perf_counter()
-        self.laps[stage], self._last = (now - self._last) * 1000 / shared_by, now
+        self.laps[stage], self._last = self.laps.get(stage, 0) + (now - self._last) * 1000 / shared_by, now
 
 
-def search(snapshot: Snapshot, queries: Sequence[str], options: SearchOptions) -> list[Hits]:
-    queries = [searchable(query) for query in queries]
-    if not queries:
+def search(snapshot: Snapshot, queries: Sequence[str] | None, vectors: Any, options: SearchOptions) -> list[Hits]:
+    """`vectors` stand in for those of the queries, or are all there is to search by."""
+    given = None if vectors is None else query_vectors(vectors, settings_of(snapshot).dimensions)
+    if queries is not None:
+        texts = [searchable(query) for query in queries]
+    elif given is None:
+        raise QueryError("Give a query, a vector or both.")
+    else:
+        texts, options = [""] * len(given), _by_vector_alone(options)
+    if given is not None and len(given) != len(texts):
+        raise UsageError(f"There are {len(texts):,} queries and {len(given):,} vectors.")
+    if not texts:
         return []
     clock = Stopwatch()
-    searcher = Searcher(snapshot, options, clock, len(queries))
-    vectors = searcher.encode(queries)
-    if searcher.encoder:
-        clock.lap("encode", len(queries))
-    return [searcher.run(*pair, Stopwatch(clock.laps)) for pair in zip(queries, vectors, strict=True)]
+    searcher = Searcher(snapshot, options, clock, len(texts))
+    encoded = searcher.encode(texts, clock) if given is None or options.mode == "keyword" else list(given)
+    asked = zip(texts, encoded, searcher.propose(encoded), strict=True)
+    return [searcher.run(text, vector, Stopwatch(clock.laps), proposed) for text, vector, proposed in asked]
 
 
 def similar(snapshot: Snapshot, id: str, options: SearchOptions) -> Hits:
@@ -53,8 +66,14 @@ def similar(snapshot: Snapshot, id: str, options: SearchOptions) -> Hits:
     others = snapshot.live & (snapshot.documents.numbers("passage_count")[document] > 0)
     others[document] = False
     clock = Stopwatch()
-    searcher = Searcher(snapshot.showing(others), replace(options, mode="dense", rerank=False), clock)
+    searcher = Searcher(snapshot.showing(others), _by_vector_alone(options), clock)
     return searcher.run("", snapshot.vector_of(document), clock)
+
+
+def _by_vector_alone(options: SearchOptions) -> SearchOptions:
+    if options.mode == "keyword" or options.min_relevance is not None:
+        raise UsageError("Keywords and relevance need a query's text.")
+    return replace(options, mode="dense", rerank=False)
 
 
 class Searcher:
@@ -66,32 +85,49 @@ class Searcher:
         queries: int = 1,
         tuning: Tuning | None = None,
     ) -> None:
-        self.snapshot, self.options = snapshot, options
-        settings, models = Settings.load(snapshot.manifest.settings), snapshot.folder / MODELS_FOLDER
+        self.snapshot, self.options, self._queries = snapshot, options, queries
+        self._settings = settings = settings_of(snapshot)
         self.tuning = tuning or settings.tuning or Tuning()
         allowed = allowed_passages(snapshot, options)
         clock.lap("filter", queries)
-        depth = max(options.k, LIST_DEPTH)
-        self.stage = FirstStage(snapshot, allowed, depth, options.per_document, self.tuning.dense_weight)
         has_text = bool(snapshot.passage_count)
         if has_text and options.min_relevance is not None and not settings.reranker:
             raise UsageError("min_relevance needs a re-ranker. Add one with `retr reindex --reranker MODEL`.")
-        self.analyser = analyser_for(settings.language or "en")
-        self.encoder = settings.load_encoder(models) if has_text and options.mode != "keyword" else None
+        self.reranker: Reranker | None = None
         reranks = options.rerank and (self.tuning.rerank_weight > 0 or options.min_relevance is not None)
-        self.reranker = settings.load_reranker(models) if has_text and reranks and settings.reranker else None
+        if has_text and reranks and settings.reranker:
+            self.reranker = settings.load_reranker(snapshot.folder / MODELS_FOLDER, queries * self.tuning.rerank_depth)
+        # A later stage can lift what the first one has low down.
+        depth = max(options.k, LIST_DEPTH) if self.reranker or options.mode == "hybrid" else options.k
+        self.stage = FirstStage(snapshot, allowed, depth, options.per_document, self.tuning.dense_weight)
         clock.lap("load", queries)
 
-    def encode(self, queries: list[str]) -> Sequence[Scores | None]:
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        if not self.snapshot.passage_count or self.options.mode == "keyword":
+            return None
+        if self._settings.encoder:
+            return self._settings.load_encoder(self.snapshot.folder / MODELS_FOLDER, self._queries)
+        if self.options.mode == "dense":
+            raise UsageError("This index has vectors of your own and no encoder, so give the query's vector too.")
+        return None
+
+    def encode(self, queries: list[str], clock: Stopwatch) -> Sequence[Scores | None]:
         if not self.encoder:
             return [None] * len(queries)
-        if len(queries) == 1:
-            return [self.encoder.encode_query(queries[0])]
-        return on_all_cores(self.encoder.encode_query, queries)
+        clock.lap("load", len(queries))
+        vectors = self.encoder.encode_queries(queries)
+        clock.lap("encode", len(queries))
+        return vectors
 
-    def run(self, query: str, vector: Scores | None, clock: Stopwatch) -> Hits:
+    def propose(self, vectors: Sequence[Scores | None]) -> Sequence[Rows | None]:
+        if len(vectors) < GPU_QUERIES or vectors[0] is None or neighbours.gpu() is None:
+            return [None] * len(vectors)
+        return scoring.nearest_to_each(self.snapshot, np.array(vectors), self.stage.depth, self.stage.allowed)
+
+    def run(self, query: str, vector: Scores | None, clock: Stopwatch, proposed: Rows | None = None) -> Hits:
         snapshot, options = self.snapshot, self.options
-        candidates = self._first_stage(query, vector, clock)
+        candidates = self._first_stage(query, vector, clock, proposed)
         if self.reranker:
             candidates = blending.rerank(snapshot, self.reranker, query, candidates, options.per_document, self.tuning)
         candidates = candidates.take(places_in_document(snapshot, candidates.rows) < options.per_document)
@@ -106,15 +142,17 @@ class Searcher:
         hits.timings = clock.laps
         return hits
 
-    def _first_stage(self, query: str, vector: Scores | None, clock: Stopwatch) -> Candidates:
-        dense = bm25 = keyword = None
+    def _first_stage(self, query: str, vector: Scores | None, clock: Stopwatch, proposed: Rows | None) -> Candidates:
         if vector is not None:
-            dense = self.stage.dense(vector)
+            dense = self.stage.dense(vector, proposed)
             clock.lap("dense")
-        if self.options.mode != "dense" or vector is None:
-            bm25 = scoring.bm25(self.snapshot, self.analyser.query_terms(query))
-            keyword = self.stage.keyword(bm25)
-            clock.lap("keyword")
+            if self.options.mode == "dense":
+                return dense.alone(is_dense=True)
+        bm25 = Bm25(self.snapshot, analyser_for(self._settings.language or "en").query_terms(query))
+        keyword = self.stage.keyword(bm25)
+        clock.lap("keyword")
+        if vector is None:
+            return keyword.alone(is_dense=False)
         candidates = self.stage.mix(vector, dense, bm25, keyword)
         clock.lap("mix")
         return candidates
@@ -123,7 +161,7 @@ class Searcher:
 def allowed_passages(snapshot: Snapshot, options: SearchOptions) -> Mask | None:
     allowed = snapshot.live_passages
     if options.where is not None:
-        allowed = snapshot.passing(options.where, options.params)[snapshot.document_of]
+        allowed = snapshot.by_passage(snapshot.passing(options.where, options.params))
     if options.contains is not None:
         containing = scoring.containing(snapshot, searchable(options.contains, "phrase"))
         allowed = containing if allowed is None else containing & allowed

@@ -57,6 +57,8 @@ def _plain(value: Any, depth: int) -> Any:
             raise InputError(TOO_DEEP)
         if isinstance(value, Mapping):
             return {str(name): _plain(inner, depth - 1) for name, inner in value.items()}
+        if type(value) is list and set(map(type, value)) == {float} and math.isfinite(sum(value)):
+            return list(value)  # A vector has hundreds.
         items = value if isinstance(value, list | tuple) else sorted(value, key=str)
         return [_plain(item, depth - 1) for item in items]
     return _plain(_from_python(value), depth)

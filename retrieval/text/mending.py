@@ -7,7 +7,7 @@ _MAY_NEED_MENDING = re.compile(r"[^\t\n -~]|&#?\w+;")
 
 def mend(text: str) -> str:
     """Repair garbled accents and HTML entities, compose accents, and straighten quotes."""
-    if not _MAY_NEED_MENDING.search(text):
+    if (text.isascii() and "&" not in text and text.isprintable()) or not _MAY_NEED_MENDING.search(text):
         return text
     import ftfy
 

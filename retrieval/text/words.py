@@ -3,14 +3,18 @@
 import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
+import numpy as np
+import pyarrow as pa
 import regex
 import Stemmer
 
+from retr.indexers.postings import Postings
 from retr.indexers.records import key_of
+from retr.indexers.tables import Rows, numbers
 
 # Scripts without spaces between words, and Korean, whose nouns take particles, match by characters and pairs.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]&&[\p{L}\p{M}\p{N}]]"
@@ -39,12 +43,23 @@ class Analyser:
             self._stemmer, self._is_english = Stemmer.Stemmer("en", 0), True
         self._stemming = threading.Lock()  # A stemmer has state.
         self._stop_words = frozenset(_STOP_WORDS.split() if self._is_english else ())
-        self._cached_keys = lru_cache(100_000)(self._keys)
+        self._cached_keys = lru_cache(300_000)(self._keys)
 
-    def passage_terms(self, text: str) -> Counter[int]:
+    def postings(self, texts: Sequence[str]) -> tuple[Postings, Rows]:
+        """With each text's number of terms. Each distinct run between spaces is analysed once."""
+        import pyarrow.compute as pc
+
+        split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string()))
+        chunks = split.flatten().dictionary_encode()
         cached, uncached = self._cached_keys, self._keys
-        keys = [cached(chunk) if len(chunk) <= _LONGEST_CACHED else uncached(chunk) for chunk in text.split()]
-        return Counter(chain.from_iterable(keys))
+        keys = [cached(c) if len(c) <= _LONGEST_CACHED else uncached(c) for c in chunks.dictionary.to_pylist()]
+        terms, numbered = np.unique(np.fromiter(chain.from_iterable(keys), np.uint64), return_inverse=True)
+        sizes, used = np.fromiter(map(len, keys), np.int64, len(keys)), numbers(chunks.indices)
+        repeats = sizes[used]
+        ends = np.append(0, np.cumsum(repeats))
+        places = np.repeat((np.cumsum(sizes) - sizes)[used] - ends[:-1], repeats) + np.arange(ends[-1])
+        lengths = np.diff(ends[numbers(split.offsets)])
+        return Postings.from_occurrences(terms, numbered[places], np.repeat(np.arange(len(texts)), lengths)), lengths
 
     def query_terms(self, query: str) -> Counter[int]:
         return Counter(key_of(term.encode()) for term in self._query_terms(query))

@@ -15,7 +15,7 @@ from retr.ingest.options import Progress, no_progress
 from retr.models.reranker import Reranker
 from retr.ranking.options import SearchOptions, searchable
 from retr.ranking.searching import Searcher, Stopwatch
-from retr.settings import Settings, Tuning
+from retr.settings import Tuning, settings_of
 from retr.tasks.search.evaluation import best_scores, judged_queries
 from retr.tasks.search.metrics import score_query
 
@@ -120,9 +120,9 @@ class _Remembering(Reranker):
 class _Trials:
     def __init__(self, index: Index, queries: list[str], grades: list[Mapping[str, int]], progress: Progress) -> None:
         self._snapshot, self._queries, self._grades, self._progress = index.snapshot(), queries, grades, progress
-        self.can_rerank = Settings.load(self._snapshot.manifest.settings).reranker is not None
+        self.can_rerank = settings_of(self._snapshot).reranker is not None
         default = self._searcher(Tuning())
-        self._vectors = default.encode(queries)
+        self._vectors = default.encode(queries, Stopwatch())
         self._reranker = _Remembering(default.reranker.model) if default.reranker else None
         self._ndcg: dict[Tuning, Scores] = {}
 
@@ -151,7 +151,7 @@ class _Trials:
         searcher, times = self._searcher(setting), []
         for query in self._queries[:: 1 + len(self._queries) // _TIMED_QUERIES]:
             began = time.perf_counter()
-            searcher.run(query, searcher.encode([query])[0], Stopwatch())
+            searcher.run(query, searcher.encode([query], Stopwatch())[0], Stopwatch())
             times.append(1000 * (time.perf_counter() - began))
         return median(times)
 

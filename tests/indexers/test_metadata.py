@@ -59,7 +59,7 @@ def test_filters(filled, where, params, expected):
         ("year >", "syntax error"),
         ("year > ?", "parameter"),
         (" ", "empty"),
-        ({"year": 2020}, "SQL text"),
+        (2020, "or a dictionary"),
         ("text < 10", "TRY_CAST"),
         ("true) OR (true", "syntax error"),
         ("true; SELECT 1", "syntax error"),

@@ -1,10 +1,12 @@
+import faiss
 import numpy as np
 import pytest
 
-from retr.indexers import merging, records
+from retr.indexers import candidates, merging, records
+from retr.indexers import vectors as vectors_module
 from retr.indexers.manifest import SegmentEntry, StoredFile
 from retr.indexers.snapshot import Reader
-from retr.indexers.vectors import VectorSearch, to_floats, write_candidates
+from retr.indexers.vectors import VectorSearch, to_floats
 from support import ids
 
 
@@ -14,17 +16,21 @@ def test_to_floats_is_exact_for_every_finite_half():
     assert np.array_equal(to_floats(halves), halves.astype(np.float32))
 
 
-@pytest.mark.parametrize("dimensions", [33, 384, 1536])
-def test_candidates_keep_recall_when_vectors_share_a_large_mean(tmp_path, dimensions):
+@pytest.mark.parametrize(("dimensions", "is_clustered"), [(33, False), (384, False), (384, True), (1536, False)])
+def test_candidates_keep_recall_when_vectors_share_a_large_mean(tmp_path, monkeypatch, dimensions, is_clustered):
+    monkeypatch.setattr(vectors_module, "APPROXIMATE_FROM", 1000)
+    monkeypatch.setattr(candidates, "CLUSTERED_FROM", 1000 if is_clustered else 10_000)
     random = np.random.default_rng(0)
     points = random.standard_normal((4050, 24)) @ random.standard_normal((24, dimensions))
     points[:, 0] += 8 * dimensions**0.5
     points = (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float16)
     vectors, queries = points[:4000], points[4000:].astype(np.float32)
-    write_candidates(tmp_path / "candidates", vectors)
-    search = VectorSearch(vectors, (tmp_path / "candidates").read_bytes())
+    effort = candidates.write_candidates(tmp_path / "candidates", vectors)
+    index = faiss.read_index(str(tmp_path / "candidates"))
+    assert bool(effort.probes) == is_clustered
+    search = VectorSearch(vectors, effort, lambda: index)
     exact = np.argsort(-queries @ vectors.astype(np.float32).T)[:, :10]
-    found = [np.isin(best, search.nearest(query, 100, None)[0]) for query, best in zip(queries, exact, strict=True)]
+    found = [np.isin(best, search.nearest(query, 10, None)[0]) for query, best in zip(queries, exact, strict=True)]
     assert np.mean(found) >= 0.99
 
 
@@ -35,7 +41,7 @@ def test_merging_keeps_segments_few_and_rewrites_little():
     sizes, rewritten = [], 0
     for _ in range(64):
         sizes.append(2)
-        while chosen := merging.choose_merge(list(map(entry, sizes)), [1] * len(sizes)):
+        while chosen := merging.choose_merge(list(map(entry, sizes)), [1] * len(sizes), 1 << 40):
             merged = sum(sizes[position] for position in chosen)
             sizes = [size for position, size in enumerate(sizes) if position not in chosen] + [merged]
             rewritten += merged

@@ -1,19 +1,25 @@
 """However an index came to hold its documents, it answers as a fresh build and as brute force do."""
 
 import math
+from collections import Counter
 from random import Random
 
 import numpy as np
 import pytest
 
-from retr.indexers import merging, scoring, vectors
+from retr.indexers import bm25, merging, vectors
 from retr.models import cache
 from retr.models.encoder import Encoder
 from retr.models.source import pin
 from retr.text.words import analyser_for
-from support import MODES, ids, sentence
+from support import MODES, VOCABULARY, ids, sentence
 
 FILTERS = {None: lambda record: True, "year >= 2022": lambda record: record["year"] >= 2022}
+
+
+def terms_of(analyser, text):
+    postings, _ = analyser.postings([text])
+    return Counter(dict(zip(postings.terms.tolist(), postings.counts.tolist(), strict=True)))
 
 
 def shuffle_through(index, random, steps, sentences):
@@ -63,18 +69,18 @@ def test_results_equal_a_fresh_builds(new_index, monkeypatch, seed):
 
 def brute_force(held, query, encoder):
     analyser = analyser_for("en")
-    terms = {name: analyser.passage_terms(record["text"]) for name, record in held.items()}
+    terms = {name: terms_of(analyser, record["text"]) for name, record in held.items()}
     mean_length = np.mean([counts.total() for counts in terms.values()])
-    bm25 = dict.fromkeys(held, 0.0)
+    keyword = dict.fromkeys(held, 0.0)
     for term, repeats in analyser.query_terms(query).items():
         having = [name for name in held if term in terms[name]]
         for name in having:
-            length = 1 - scoring.BM25_B + scoring.BM25_B * terms[name].total() / mean_length
+            length = 1 - bm25.B + bm25.B * terms[name].total() / mean_length
             rarity = math.log(1 + (len(held) - len(having) + 0.5) / (len(having) + 0.5))
-            bm25[name] += repeats * rarity * terms[name][term] / (terms[name][term] + scoring.BM25_K1 * length)
+            keyword[name] += repeats * rarity * terms[name][term] / (terms[name][term] + bm25.K1 * length)
     vector = encoder.encode_query(query)
     cosines = {name: float(encoder.encode_query(record["text"]) @ vector) for name, record in held.items()}
-    return {"keyword": {name: score for name, score in bm25.items() if score}, "dense": cosines}
+    return {"keyword": {name: score for name, score in keyword.items() if score}, "dense": cosines}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -97,7 +103,7 @@ def test_bm25_scores_equal_bm25s(index):
     random = Random(0)
     texts = [sentence(random).lower().rstrip(".") for _ in range(200)]
     index.add({"id": number, "text": text} for number, text in enumerate(texts))
-    peer = bm25s.BM25(k1=scoring.BM25_K1, b=scoring.BM25_B, method="lucene")
+    peer = bm25s.BM25(k1=bm25.K1, b=bm25.B, method="lucene")
     peer.index([text.split() for text in texts], show_progress=False)
     expected = peer.get_scores(["river", "stone", "dragon"])
     hits = index.search("river stone dragon", 200, mode="keyword")
@@ -120,3 +126,18 @@ def test_an_approximate_segment_keeps_recall_under_filters_and_deletions(new_ind
         found, expected = (index.search_many(queries, mode="dense", where=where) for index in (approximate, exact))
         shared = sum(len(set(ids(hits)) & set(ids(truth))) for hits, truth in zip(found, expected, strict=True))
         assert shared >= 0.99 * sum(map(len, expected)) > 0
+
+
+def test_pruning_keywords_changes_no_result(index, monkeypatch):
+    random, weights = Random(0), [1 / rank**1.5 for rank in range(1, len(VOCABULARY) + 1)]
+    monkeypatch.setattr(merging, "SMALL_BYTES", 0)
+    for numbers in (range(2000), range(2000, 2300)):
+        texts = (" ".join(random.choices(VOCABULARY, weights, k=random.randint(1, 20))) for _ in numbers)
+        index.add({"id": n, "text": text, "n": n} for n, text in zip(numbers, texts, strict=True))
+    index.delete(where="n % 10 = 0")
+    queries = [sentence(random, length) for length in (1, 2, 3, 5, 8, 40) for _ in range(6)]
+    for options in ({"k": 1}, {"k": 10}, {"k": 10, "where": "n % 7 = 0"}, {"k": 300}):
+        monkeypatch.setattr(bm25, "SHORT_LIST", 0)
+        pruned = index.search_many(queries, mode="keyword", **options)
+        everything = index.search_many(queries, mode="keyword", **options | {"k": 3000})
+        assert pruned == [hits[: options["k"]] for hits in everything]

@@ -9,15 +9,15 @@ from retr.models.convert.graph import OUTPUT, Graph
 from retr.models.convert.original import Original
 
 
-class _Whole(torch.nn.Module):  # type: ignore[misc]
+class Whole(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, original: Original) -> None:
         super().__init__()
         self.parts = torch.nn.ModuleList(original.model)
         self.has_types = original.has_types
         self.result = "scores" if original.spec.kind == "reranker" else "sentence_embedding"
 
-    def forward(self, ids: torch.Tensor, types: torch.Tensor, pooled: torch.Tensor) -> Any:
-        features = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+    def forward(self, ids: torch.Tensor, types: torch.Tensor, pooled: torch.Tensor, unpadded: Any = None) -> Any:
+        features = {"input_ids": ids, "attention_mask": torch.ones_like(ids) if unpadded is None else unpadded}
         if self.has_types:
             features["token_type_ids"] = types
         for part in self.parts:
@@ -40,7 +40,7 @@ def build(original: Original | Adapted) -> Graph:
     example = original.feeds(original.calibration)[0]
     names = list(example)
     program = torch.onnx.export(
-        (_States(original) if isinstance(original, Adapted) else _Whole(original)).eval(),
+        (_States(original) if isinstance(original, Adapted) else Whole(original)).eval(),
         tuple(torch.from_numpy(example[name].copy()) for name in names),
         input_names=names,
         output_names=[OUTPUT],

@@ -1,0 +1,43 @@
+"""Whether work may go to a GPU."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+from retr.errors import UsageError
+
+AUTO, CPU, CUDA = "auto", "cpu", "cuda"
+
+_chosen: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+@contextmanager
+def device(name: str | None) -> Iterator[None]:
+    """Within it, models and batch searches run on "cpu" or "cuda". "auto" takes a GPU for jobs that repay it."""
+    token = _chosen.set(name or _chosen.get())
+    try:
+        asked_device()
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def asked_device() -> str:
+    name = _chosen.get() or os.environ.get("RETR_DEVICE") or AUTO
+    if name not in (AUTO, CPU, CUDA):
+        raise UsageError(f"The device is {name!r}, and must be auto, cpu or cuda. CUDA_VISIBLE_DEVICES picks a GPU.")
+    return name
+
+
+def may_use_gpu() -> bool:
+    name = asked_device()
+    return name == CUDA or (name == AUTO and _has_driver())
+
+
+@cache
+def _has_driver() -> bool:
+    """Asking torch would take seconds on every machine that has no GPU."""
+    return shutil.which("nvidia-smi") is not None
