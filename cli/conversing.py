@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -78,6 +78,7 @@ def chat(
 
 @train_app.command("dialogue")
 def train_dialogue(
+    context: typer.Context,
     files: Annotated[list[str], Argument(metavar="TRAIN...", help=_FORMS)],
     output: learning.Output,
     dev: learning.Dev = None,
@@ -91,6 +92,7 @@ def train_dialogue(
     minutes: learning.Minutes = None,
     batch_words: learning.BatchWords = None,
     rate: Annotated[float | None, Option(metavar="R", help="The learning rate.")] = None,
+    checks: learning.Checks = None,
     seed: learning.Seed = 0,
     language: shared.Language = None,
     device: learning.Device = None,
@@ -105,7 +107,8 @@ def train_dialogue(
     """
     from retr.tasks import dialogue
 
-    schedule = learning.changed(dialogue.SCHEDULE, epochs, batch_words, rate, rate, minutes, seed)
+    schedule = learning.changed(dialogue.SCHEDULE, context)
+    schedule = schedule if rate is None else replace(schedule, head_rate=rate, encoder_rate=rate)
     began = time.monotonic()
     with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
         trained = dialogue.train(

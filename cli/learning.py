@@ -1,7 +1,7 @@
 """The commands that train and score the enrichment models."""
 
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -37,6 +37,7 @@ Model = Annotated[str | None, Option(metavar="DIR", help="A folder from `retr tr
 
 @train_app.command("pos")
 def train_pos(
+    context: typer.Context,
     files: Annotated[list[str], Argument(metavar="TRAIN...", help="CoNLL-U, or columns of a word and its tags.")],
     output: Output,
     dev: Dev = None,
@@ -67,7 +68,7 @@ def train_pos(
     from retr.tasks import pos
 
     usual = pos.TRANSFORMER_SCHEDULE if base else pos.BILSTM_SCHEDULE
-    schedule = changed(usual, epochs, batch_words, head_rate, encoder_rate, minutes, checks, seed)
+    schedule = changed(usual, context)
     began = time.monotonic()
     with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
         trained = pos.train(
@@ -89,6 +90,7 @@ def train_pos(
 
 @train_app.command("coref")
 def train_coref(
+    context: typer.Context,
     files: Annotated[
         list[str], Argument(metavar="TRAIN...", help="CoNLL-2012, CorefUD, jsonlines, GAP or Korean JSON.")
     ],
@@ -123,7 +125,7 @@ def train_coref(
     """
     from retr.tasks import coref
 
-    schedule = changed(coref.SCHEDULE, epochs, batch_words, head_rate, encoder_rate, minutes, checks, seed)
+    schedule = changed(coref.SCHEDULE, context)
     began = time.monotonic()
     with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
         trained = coref.train(
@@ -201,9 +203,10 @@ def eval_coref(
     notice(f"{count(result.documents, 'document')}, labelled {'with' if result.singletons else 'without'} singletons.")
 
 
-def changed(usual: "Schedule", *asked: float | None) -> "Schedule":
-    names = ("epochs", "batch_words", "head_rate", "encoder_rate", "minutes", "checks", "seed")
-    return replace(usual, **{name: value for name, value in zip(names, asked, strict=True) if value is not None})  # type: ignore[arg-type]
+def changed(usual: "Schedule", context: typer.Context) -> "Schedule":
+    """With those of a command's options that are a schedule's, where they are given."""
+    asked = {field.name: context.params.get(field.name) for field in fields(usual)}
+    return replace(usual, **{name: value for name, value in asked.items() if value is not None})
 
 
 def report(task: str, trained: "Trained", began: float, *, as_json: bool) -> None:

@@ -9,6 +9,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from ferries import FERRIES, ferry_talks
+from retr.cli.main import app
 from retr.errors import ModelError
 from retr.models import cache
 from retr.models.convert.writing import convert
@@ -122,3 +123,11 @@ def test_a_base_that_cannot_write_is_refused(tmp_path, talks, lessons):
     transformers.BertConfig(architectures=["BertModel"]).save_pretrained(base)
     with pytest.raises(ModelError, match="does not write text"):
         dialogue.train(talks, tmp_path / "model", base=base, language="en")
+
+
+def test_the_commands_train_and_score(talks, lessons, tmp_path, capsys):
+    base, model = tiny_base(tmp_path / "base", "t5", lessons), str(tmp_path / "model")
+    options = ["--base", str(base), "--epochs=1", "--rate=0.01", "--checks=1", "--rank=2"]
+    app(["train", "dialogue", str(talks), "-o", model, *options], standalone_mode=False)
+    app(["eval", "dialogue", str(talks), "--model", model, "--no-replies", "--json"], standalone_mode=False)
+    assert json.loads(capsys.readouterr().out)["dialogues"] == 24
