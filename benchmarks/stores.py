@@ -56,7 +56,9 @@ class Chroma:
         import chromadb
 
         client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
-        self.texts = client.get_or_create_collection("texts", configuration={"hnsw": {"space": "ip"}}, embedding_function=None)
+        self.texts = client.get_or_create_collection(
+            "texts", configuration={"hnsw": {"space": "ip"}}, embedding_function=None
+        )
         self.texts.modify(configuration={"hnsw": {"ef_search": 100 * effort}})
 
     def build(self, corpus: Path) -> None:

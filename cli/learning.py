@@ -29,7 +29,7 @@ Minutes = Annotated[float | None, Option(metavar="M", help="Wind down within thi
 BatchWords = Annotated[int | None, Option(min=1, metavar="N", help="About how many words a step learns from.")]
 HeadRate = Annotated[float | None, Option(metavar="R", help="The learning rate above the encoder.")]
 EncoderRate = Annotated[float | None, Option(metavar="R", help="The encoder's learning rate.")]
-Checks = Annotated[int | None, Option(min=1, metavar="N", help="How often to score the dev set. Default: 8.")]
+Checks = Annotated[int | None, Option(min=1, metavar="N", help="How often to score the dev set.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.")]
 Device = Annotated[str | None, Option(metavar="D", help="cpu or cuda. Default: cuda if there is one.")]
 Model = Annotated[str | None, Option(metavar="DIR", help="A folder from `retr train`. Default: the shipped one.")]

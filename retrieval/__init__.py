@@ -21,9 +21,10 @@ from retr.errors import (
 
 if TYPE_CHECKING:
     from retr.browsing import FacetValue, Stored
+    from retr.describing import Info
     from retr.enrich.annotating import Annotated, annotate, annotate_many
     from retr.enrich.stage import Addition, Annotation, Document, Span, Stage, Word
-    from retr.index import Index, Info
+    from retr.index import Index
     from retr.indexers.devices import device
     from retr.ingest.options import Summary
     from retr.ingest.repairing import Checkup
@@ -99,7 +100,7 @@ _HOMES = {
     "device": "indexers.devices",
     "Checkup": "ingest.repairing",
     "Index": "index",
-    "Info": "index",
+    "Info": "describing",
     "Summary": "ingest.options",
     "Hit": "ranking.hits",
     "Hits": "ranking.hits",

@@ -1,17 +1,24 @@
-"""Looks at documents without a query: whole, with their annotations, or counted by a field's values."""
+"""Looks at documents without a query: as they were given, with their annotations, or counted by a field's values."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from retr.errors import QueryError
 from retr.indexers import records
 from retr.indexers.fields import Fields, describe
-from retr.indexers.filters import Step, path_to
+from retr.indexers.filters import Params, Step, Where, path_to
 from retr.indexers.records import Record
+from retr.indexers.segment import DOCUMENTS_FILE
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Rows
 from retr.layout import ID_NAMES, load_text_fields, plain_name
 from retr.results import Results
+from retr.settings import settings_of
+
+Ids = str | int | Iterable[str | int]
 
 _FACET_TYPES = ("text", "integer", "boolean")
 _MOST_FACETS = 40
@@ -33,6 +40,34 @@ class Stored:
 class FacetValue:
     value: Any
     count: int
+
+
+def listed_ids(ids: Ids | None) -> list[str] | None:
+    if ids is None:
+        return None
+    return list(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]))
+
+
+def rows_of(snapshot: Snapshot, ids: Sequence[str] | None, where: Where | None, params: Params | None) -> Rows:
+    """In the order of the ids, if they are given."""
+    if ids is None:
+        return snapshot.selected(where, params)
+    rows = np.array([row for row in dict.fromkeys(snapshot.locate(ids).tolist()) if row >= 0], np.int64)
+    return rows[snapshot.passing(where, params)[rows]]
+
+
+def verified_rows(snapshot: Snapshot, where: Where | None, params: Params | None) -> tuple[Snapshot, Rows]:
+    """An export may be the only backup, so it must not pass damage on."""
+    snapshot.verify(names=[DOCUMENTS_FILE])
+    return snapshot, rows_of(snapshot, None, where, params)
+
+
+def records_of(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:
+    field = settings_of(snapshot).vector_field
+    for start in range(0, len(rows), 256):
+        columns = (snapshot.documents.values(name, rows[start : start + 256]) for name in ("record", "vector"))
+        for contents, vector in zip(*columns, strict=True):
+            yield records.with_vector(records.load(contents), field, vector)
 
 
 def stored(snapshot: Snapshot, rows: Rows) -> Results[Stored]:

@@ -4,26 +4,24 @@ import copy
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from retr import browsing
+from retr.browsing import Ids, listed_ids, records_of, rows_of, verified_rows
+from retr.describing import Info, describe_index
 from retr.enrich.finding import Stages, listed
 from retr.errors import SettingsError, StoreError, UsageError
-from retr.indexers import records
 from retr.indexers.confining import ConfinedReader
-from retr.indexers.fields import describe, new_fields
+from retr.indexers.fields import new_fields
 from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
 from retr.indexers.records import Record
-from retr.indexers.segment import DOCUMENTS_FILE
 from retr.indexers.snapshot import Reader, Snapshot
-from retr.indexers.tables import Rows
 from retr.ingest.options import AddOptions, Progress, Summary, no_progress
 from retr.layout import Layout, Names, as_names
 from retr.models.source import keep_copies
@@ -46,29 +44,6 @@ if TYPE_CHECKING:
 DEFAULT_WAIT = 60.0
 
 Location = str | os.PathLike[str]
-Ids = str | int | Iterable[str | int]
-
-
-@dataclass(frozen=True)
-class Info:
-    documents: int
-    passages: int
-    model: str | None
-    revision: str | None
-    reranker: str | None
-    language: str | None
-    chunk_tokens: int | None
-    tuning: dict[str, float] | None
-    matcher: bool
-    stages: dict[str, str]
-    fields: dict[str, str]
-    sources: dict[str, int]
-    dimensions: int | None
-    recall: float
-    """The least recall@10 that a segment's approximate index had when it was built; 1 if all are exact."""
-    segments: int
-    bytes: int
-    format_version: int
 
 
 class Index:
@@ -243,7 +218,7 @@ class Index:
 
     def get(self, id: str | int) -> Record | None:
         """The record as it was given, or None."""
-        return self._reader.read(lambda s: next(_records(s, _rows(s, [str(id)], None, None)), None))
+        return self._reader.read(lambda s: next(records_of(s, rows_of(s, [str(id)], None, None)), None))
 
     def documents(
         self,
@@ -257,8 +232,8 @@ class Index:
         """Documents with their text and annotations: those with the ids, or that pass the filter, or all."""
         require_count("offset", offset, 0, sys.maxsize)
         require_count("limit", limit or 0, 0)
-        wanted, page = _listed(ids), slice(offset, None if limit is None else offset + limit)
-        return self._reader.read(lambda s: browsing.stored(s, _rows(s, wanted, where, params)[page]))
+        wanted, page = listed_ids(ids), slice(offset, None if limit is None else offset + limit)
+        return self._reader.read(lambda s: browsing.stored(s, rows_of(s, wanted, where, params)[page]))
 
     def count(self, where: Where | None = None, params: Params | None = None) -> int:
         return self._reader.read(lambda snapshot: int(snapshot.passing(where, params).sum()))
@@ -274,19 +249,21 @@ class Index:
     ) -> dict[str, list[browsing.FacetValue]]:
         """Each field's commonest values among some documents. By default, of every field that could narrow them."""
         require_count("limit", limit, 1)
-        wanted = _listed(ids)
-        return self._reader.read(lambda s: browsing.facets(s, _rows(s, wanted, where, params), as_names(fields), limit))
+        wanted = listed_ids(ids)
+        return self._reader.read(
+            lambda s: browsing.facets(s, rows_of(s, wanted, where, params), as_names(fields), limit)
+        )
 
     def export(self, where: Where | None = None, params: Params | None = None) -> Iterator[Record]:
         """The records as they were given, all from one commit."""
-        return _records(*self._reader.read(lambda snapshot: _verified_rows(snapshot, where, params)))
+        return records_of(*self._reader.read(lambda snapshot: verified_rows(snapshot, where, params)))
 
     def export_to(self, path: Location, where: Where | None = None, params: Params | None = None) -> int:
         """Write the records to a .jsonl, .csv, .tsv, .xlsx or .parquet file. Returns how many."""
         from retr.exporting import write_records
 
-        snapshot, rows = self._reader.read(lambda snapshot: _verified_rows(snapshot, where, params))
-        write_records(Path(path), lambda: _records(snapshot, rows))
+        snapshot, rows = self._reader.read(lambda snapshot: verified_rows(snapshot, where, params))
+        write_records(Path(path), lambda: records_of(snapshot, rows))
         return len(rows)
 
     def delete(
@@ -304,12 +281,12 @@ class Index:
             raise UsageError("Give either ids or a filter to say what to delete.")
         if isinstance(where, Mapping) and not where:
             raise UsageError("The filter is empty, and would delete every document.")
-        wanted = _listed(ids)
+        wanted = listed_ids(ids)
         if dry_run:
-            return self._reader.read(lambda s: s.documents.values("id", _rows(s, wanted, where, params)))
+            return self._reader.read(lambda s: s.documents.values("id", rows_of(s, wanted, where, params)))
         self._reader.snapshot()  # Taking the lock would create a folder where there is no index.
         with self._writing, open_writer(self._reader, self._wait) as writer:
-            rows = _rows(self._reader.confine(writer.snapshot), wanted, where, params)
+            rows = rows_of(self._reader.confine(writer.snapshot), wanted, where, params)
             deleted = writer.snapshot.documents.values("id", rows)
             if deleted:
                 writer.commit(rows)
@@ -348,27 +325,7 @@ class Index:
             return repairing.repair(self.path, force=force, wait=self._wait, progress=progress)
 
     def info(self) -> Info:
-        snapshot = self._reader.snapshot()
-        manifest, settings = snapshot.manifest, settings_of(snapshot)
-        return Info(
-            documents=int(snapshot.live.sum()),
-            passages=snapshot.passage_count,
-            model=settings.encoder.model.name if settings.encoder else None,
-            revision=settings.encoder.model.revision if settings.encoder else None,
-            reranker=settings.reranker.name if settings.reranker else None,
-            language=settings.language,
-            chunk_tokens=settings.passage_tokens,
-            tuning=vars(settings.tuning) if settings.tuning else None,
-            matcher=settings.matcher is not None,
-            stages={stage.name: stage.identity for stage in settings.stages},
-            fields=describe(manifest.fields),
-            sources=snapshot.documents_by_source(),
-            dimensions=settings.dimensions,
-            recall=min((entry.effort["recall"] for entry in manifest.segments if entry.effort), default=1.0),
-            segments=len(manifest.segments),
-            bytes=sum(entry.size for entry in manifest.segments),
-            format_version=manifest.format_version,
-        )
+        return describe_index(self._reader.snapshot())
 
     def _amend(self, change: Callable[[Settings], Settings]) -> None:
         from retr.indexers.writer import open_writer
@@ -385,31 +342,3 @@ class Index:
 
     def __repr__(self) -> str:
         return f"Index({str(self.path)!r})"
-
-
-def _listed(ids: Ids | None) -> list[str] | None:
-    if ids is None:
-        return None
-    return list(map(str, ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]))
-
-
-def _rows(snapshot: Snapshot, ids: Sequence[str] | None, where: Where | None, params: Params | None) -> Rows:
-    """In the order of the ids, if they are given."""
-    if ids is None:
-        return snapshot.selected(where, params)
-    rows = np.array([row for row in dict.fromkeys(snapshot.locate(ids).tolist()) if row >= 0], np.int64)
-    return rows[snapshot.passing(where, params)[rows]]
-
-
-def _verified_rows(snapshot: Snapshot, where: Where | None, params: Params | None) -> tuple[Snapshot, Rows]:
-    """An export may be the only backup, so it must not pass damage on."""
-    snapshot.verify(names=[DOCUMENTS_FILE])
-    return snapshot, _rows(snapshot, None, where, params)
-
-
-def _records(snapshot: Snapshot, rows: Rows) -> Iterator[Record]:
-    field = settings_of(snapshot).vector_field
-    for start in range(0, len(rows), 256):
-        columns = (snapshot.documents.values(name, rows[start : start + 256]) for name in ("record", "vector"))
-        for stored, vector in zip(*columns, strict=True):
-            yield records.with_vector(records.load(stored), field, vector)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from types import MappingProxyType
 
 from retr.enrich.stage import Annotation, Document, Span, Word
+from retr.indexers.records import composed
 from retr.models.runtime import on_all_cores
 from retr.tasks.learning.documents import Text
 from retr.tasks.learning.folder import ModelFolder, kept_loaded
@@ -44,7 +45,7 @@ def _annotate(tagger: Tagger, document: Document) -> Annotation:
         verbs += [own[position] for position in positions]
         for first, last in extents:  # With its last word in the singular, so that one facet has both forms.
             modifiers = text.between(own[first].start, own[last].start + 1)[:-1] if first < last else ""
-            phrases.append((own[first].start, own[last].end, modifiers.lower() + own[last].lemma))
+            phrases.append((own[first].start, own[last].end, composed(modifiers.lower() + own[last].lemma)))
         words += own
     phrases = [each for each in phrases if len(each[2]) > 1 and any(map(str.isalpha, each[2]))]
     phrases = [each for each in phrases if each[0] not in labels]
@@ -55,7 +56,7 @@ def _annotate(tagger: Tagger, document: Document) -> Annotation:
     spans += [Span(start, end, "key phrase") for start, end, phrase in phrases if phrase in key_phrases]
     return Annotation(
         {
-            "verbs": [verb for verb, _ in Counter(word.lemma for word in verbs).most_common()],
+            "verbs": [verb for verb, _ in Counter(composed(word.lemma) for word in verbs).most_common()],
             "key_phrases": key_phrases,
         },
         sorted((span for span in spans if span.start >= 0), key=lambda span: span.start),
