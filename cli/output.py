@@ -125,9 +125,13 @@ def progress_bar(unit: str) -> Iterator["Progress"]:
                     bar.remove_task(finished)
                 bar.add_task(stage, total=total, rate="")
             task = bar.tasks[0]
-            bar.update(task.id, completed=done, rate=f"{task.speed or 0:,.0f} {unit}/s")
+            bar.update(task.id, completed=done, rate=_rate(task.speed or 0, unit))
 
         yield update
+
+
+def _rate(speed: float, unit: str) -> str:
+    return f"{speed:,.0f} {unit}/s" if speed >= 10 else f"{speed:.2g} {unit}/s"
 
 
 class _ProgressLines:
@@ -142,4 +146,4 @@ class _ProgressLines:
         elif now - self._printed > _LOGGED_PROGRESS_SECONDS and done:
             self._printed, rate = now, done / (now - self._began)
             left = f" of {total:,.0f}, {(total - done) / rate / 60:.1f} min left" if total else ""
-            notice(f"{stage}: {done:,.0f}{left}, {rate:,.0f} {self._unit}/s")
+            notice(f"{stage}: {done:,.0f}{left}, {_rate(rate, self._unit)}")

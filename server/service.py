@@ -4,12 +4,13 @@ import logging
 import os
 import re
 import threading
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
 import retr
+from retr.browsing import rows_of
 from retr.enrich.annotating import DEFAULT_STAGES
 from retr.enrich.finding import find, listed, require
 from retr.errors import DocumentNotFoundError, InputError, ModelError, UsageError
@@ -114,20 +115,27 @@ class Service:
         return answers.Listed(found[asked.offset :][: asked.limit], len(found))
 
     def upsert(self, asked: requests.Upsert) -> answers.Written:
-        try:
-            summary = self.index.add(asked.documents)
-        except InputError as error:  # Its advice is of options that a client does not have.
-            raise type(error)(" ".join(s for s in re.split(r"(?<=\.) ", str(error)) if "--" not in s)) from error
-        return answers.Written(*(getattr(summary, field.name) for field in fields(answers.Written)))
+        return self._added(asked.documents, None)
 
     def put(self, id: str, record: Record) -> answers.Written:
-        named = layout_for(open_sources(record)[0], record, self._settings().sources, Layout()).id_fields(record)
+        """A document that is replaced stays in its source, and is read by that source's fields."""
+        snapshot, [source] = self.index.snapshot(), open_sources(record)
+        for name in snapshot.documents.values("source", rows_of(snapshot, [id], None, None)):
+            source = replace(source, name=name)
+        named = layout_for(source, record, self._settings().sources, Layout()).id_fields(record)
         if named and (own := read_id(record, named)) != composed(id):
             raise UsageError(f"The path has the id {id!r}, and the record has {own!r}.")
-        return self.upsert(requests.Upsert(documents=[record if named else record | {"id": id}]))
+        return self._added([record if named else record | {"id": id}], source.name)
 
     def delete(self, asked: requests.Delete) -> answers.Deleted:
         return answers.Deleted(self.index.delete(**asked.options()))
+
+    def _added(self, documents: list[Record], source: str | None) -> answers.Written:
+        try:
+            summary = self.index.add(documents, source=source)
+        except InputError as error:  # Its advice is of options that a client does not have.
+            raise type(error)(" ".join(s for s in re.split(r"(?<=\.) ", str(error)) if "--" not in s)) from error
+        return answers.Written(*(getattr(summary, field.name) for field in fields(answers.Written)))
 
     def _found(self, hits: retr.Hits, asked: requests.Finding, query: str | bool) -> answers.Found:
         def served(hit: retr.Hit) -> answers.ServedHit:

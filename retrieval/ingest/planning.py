@@ -12,6 +12,7 @@ from retr.indexers.tables import Mask, Rows
 from retr.ingest.options import AddOptions
 from retr.ingest.remembering import refuse_another_layout
 from retr.ingest.validation import SourceReport, Validated
+from retr.layout import Layout
 from retr.readers.sources import PYTHON, STANDARD_INPUT
 from retr.settings import SourceSettings
 
@@ -92,7 +93,9 @@ def settle_sources(
         source = report.source
         if source.name in held and source.is_named and not (source.upserts or options.overwrite):
             refuse_another_layout(source.label, held[source.name], report.settings)
-    return held | {report.source.name: report.settings for report in reports}
+    # Records that join a source say nothing of how its file is read.
+    joining = {r.source.name for r in reports if r.source.upserts and r.source.is_named and options.layout == Layout()}
+    return held | {r.source.name: r.settings for r in reports if r.source.name not in joining.intersection(held)}
 
 
 def _whole_sources(reports: list[SourceReport], options: AddOptions) -> list[str]:

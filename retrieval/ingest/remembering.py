@@ -33,14 +33,18 @@ def reading_for(source: Source, stored: dict[str, SourceSettings], options: AddO
 
 
 def layout_for(source: Source, first: Record, stored: dict[str, SourceSettings], asked: Layout) -> Layout:
-    """What is asked for, else what the source had, else another's fields: for a file, if the usual names fail."""
+    """What is asked for, else what the source had, else another source's fields if the usual names fail."""
     own = stored[source.name].named if source.name in stored else Layout()
     if source.name in stored and source.is_named and not source.upserts:
         return Layout(asked.id or own.id, asked.text or own.text)
     others = [settings.named for settings in reversed(stored.values())]
-    # A record that is fetched, edited and added again must be read as its source was.
-    ids = [own.id, *(layout.id for layout in others if source.upserts or not Layout().id_fields(first))]
-    texts = [own.text, *(layout.text for layout in others if source.upserts or not Layout().text_fields(first).body)]
+    ids = [own.id, *(() if Layout().id_fields(first) else (layout.id for layout in others))]
+    # A record that is fetched, edited and added again keeps the fields that its source searches besides the usual.
+    usual = set(map(plain_name, Layout().text_fields(first).body))
+    wider = (
+        layout.text for layout in others if not usual or (source.upserts and usual <= set(map(plain_name, layout.text)))
+    )
+    texts = [own.text, *wider]
     return Layout(asked.id or _first_present(ids, first), asked.text or _first_present(texts, first))
 
 

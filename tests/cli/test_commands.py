@@ -105,7 +105,7 @@ def test_stored_text_cannot_act_on_the_terminal(index, tmp_path):
         (["index", "nothing.jsonl"], 1, "nothing.jsonl"),
         (["index", CORPUS, "--model", "./nothing"], 1, "neither a folder nor"),
         (["sql", "DROP VIEW documents"], 1, "read-only"),
-        (["search"], 2, "QUERY or --queries"),
+        (["search"], 2, "or else --queries"),
         (["delete"], 2, "ids or a filter"),
         (["index", CORPUS, "--set", "x"], 2, "FIELD=VALUE"),
     ],

@@ -189,7 +189,7 @@ def test_an_empty_index_finds_nothing(tmp_path):
     ("arguments", "error", "message"),
     [
         ({"query": " \n"}, retr.QueryError, "empty"),
-        ({"query": None}, retr.QueryError, "must be text"),
+        ({"query": None}, retr.QueryError, "a query, a vector or both"),
         ({"query": "x" * 100_001}, retr.QueryError, "limit is 100,000"),
         ({"query": "x", "contains": ""}, retr.QueryError, "phrase is empty"),
         ({"query": "x", "k": 0}, retr.UsageError, "k is 0"),
