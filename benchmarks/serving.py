@@ -27,6 +27,7 @@ import numpy as np
 import psutil
 import pyarrow.parquet as pq
 from corpus import REAL, prepared
+from engines import MINILM
 from processes import QUIET, RETR, timed
 from scale import index_with_retr
 
@@ -100,7 +101,7 @@ def throughput(corpus: Path, queries: list[str], peers: str) -> None:
     for mode in ("hybrid", "dense"):
         if not (folder := corpus / f"txtai-{mode}").exists():
             timed(peers, Path(__file__).with_name("txtai_index.py"), corpus, folder, mode)
-        (config := corpus / "txtai.yml").write_text(json.dumps({"path": str(folder), "writable": False}))
+        (config := corpus / "txtai.yml").write_text(json.dumps({"path": str(folder), "embeddings": {"path": MINILM}}))
 
         def ours(random: Random, mode: str = mode) -> tuple:
             return "/search", {"query": random.choice(queries), "mode": mode, "rerank": False}

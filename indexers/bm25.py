@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,9 @@ from retr.indexers.vectors import Scores
 
 K1 = 1.5
 B = 0.75
-SHORT_LIST = 3000  # Scoring all of one costs no more than finding out whether that is needed.
+SHORT_LIST = 20_000  # Scoring all of one costs no more than finding out whether that is needed.
 
+_FEW_LEADERS = 20  # For each one wanted, the passages of a rare term among which the best are sought early.
 _LOOKUP_COST = 8  # Of looking one passage up in a list, in entries scored.
 _MARGIN = 1 - 1e-4  # For rounding in sums of many terms.
 
@@ -54,7 +56,7 @@ class Bm25:
         # Always added in this order, so that a score does not depend on how it was reached.
         order = sorted(range(len(keys)), key=lambda number: -weights[number])
         self._parts = [
-            _Part(segment, [(weights[n], own[n]) for n in order], K1 * B / snapshot.mean_term_count)
+            _Part(segment, [(weights[n], own[n]) for n in order], snapshot.mean_term_count)
             for segment, own in zip(snapshot.segments, spans, strict=True)
         ]
 
@@ -78,14 +80,14 @@ class Bm25:
 class _Part:
     """One segment's share of a query."""
 
-    def __init__(self, segment: Segment, terms: list[tuple[float, slice]], per_term: float) -> None:
+    def __init__(self, segment: Segment, terms: list[tuple[float, slice]], mean_length: float) -> None:
         words = segment.words
         self.terms = [_Term(weight, words.rows[at], words.counts[at]) for weight, at in terms if at.stop > at.start]
-        self._lengths, self._per_term = numbers(segment.passages["term_count"]), np.float32(per_term)
+        self._saturations = _saturations(segment, mean_length)
 
     def best(self, wanted: int, allowed: Mask | None, floor: float) -> tuple[Local, Scores]:
         """`floor` is a score that `wanted` other passages are known to reach."""
-        totals, scored = np.zeros(len(self._lengths), np.float32), 0
+        totals, scored = np.zeros(len(self._saturations), np.float32), 0
         reaches = list(accumulate((term.weight for term in reversed(self.terms)), initial=0.0))[::-1]
         leaders, taken = np.zeros(0, np.uint32), 0
         for term, reach in zip(self.terms, reaches, strict=False):
@@ -95,8 +97,10 @@ class _Part:
             if reach < floor:
                 break
             rows = self._add(totals, term, allowed)
-            leaders = rows if len(rows) >= wanted else leaders
+            leaders = rows if len(leaders) < _FEW_LEADERS * wanted and len(rows) > len(leaders) else leaders
             taken, scored = taken + 1, scored + len(term.rows)
+        if not floor and len(leaders) >= wanted:
+            floor = _least_of_best(totals.take(leaders), wanted)
         rows = np.flatnonzero(totals > max(floor - reaches[taken], 0)).astype(np.uint32)
         scores = totals.take(rows)
         for term, reach in zip(self.terms[taken:], reaches[taken + 1 :], strict=True):
@@ -112,11 +116,11 @@ class _Part:
         return rows, scores
 
     def scores(self, rows: Local, terms: list[_Term]) -> Scores:
-        totals, lengths = np.zeros(len(rows), np.float32), self._lengths.take(rows)
+        totals, saturations = np.zeros(len(rows), np.float32), self._saturations.take(rows)
         for term in terms if len(rows) else ():
             places = term.rows.searchsorted(rows)
             counts = term.counts.take(places, mode="clip") * (term.rows.take(places, mode="clip") == rows)
-            totals += self._shares(term.weight, counts, lengths)
+            totals += _shares(term.weight, counts, saturations)
         return totals
 
     def _add(self, totals: Scores, term: _Term, allowed: Mask | None) -> Local:
@@ -125,17 +129,27 @@ class _Part:
             kept = np.flatnonzero(allowed.take(rows))
             rows, counts = rows.take(kept), counts.take(kept)
         places = rows.astype(np.intp)
-        np.add.at(totals, places, self._shares(term.weight, counts, self._lengths.take(places)))
+        np.add.at(totals, places, _shares(term.weight, counts, self._saturations.take(places)))
         return rows
 
-    def _shares(self, weight: float, counts: NDArray[Any], lengths: Local) -> Scores:
-        shares, saturation = counts.astype(np.float32), lengths.view(np.int32).astype(np.float32)
-        saturation *= self._per_term
-        saturation += K1 * (1 - B)
-        saturation += shares
-        shares *= weight
-        shares /= saturation
-        return shares
+
+_last_saturations: WeakKeyDictionary[Segment, tuple[float, Scores]] = WeakKeyDictionary()
+
+
+def _saturations(segment: Segment, mean_length: float) -> Scores:
+    """For each passage, the count at which a term gives half of its weight."""
+    last = _last_saturations.get(segment)
+    if last is None or last[0] != mean_length:
+        lengths = numbers(segment.passages["term_count"]).astype(np.float32)
+        last = _last_saturations[segment] = mean_length, lengths * np.float32(K1 * B / mean_length) + K1 * (1 - B)
+    return last[1]
+
+
+def _shares(weight: float, counts: NDArray[Any], saturations: Scores) -> Scores:
+    shares = counts.astype(np.float32)
+    shares /= shares + saturations
+    shares *= weight
+    return shares
 
 
 def _least_of_best(scores: Scores, wanted: int) -> float:

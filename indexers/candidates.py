@@ -1,6 +1,7 @@
 """Builds a large segment's FAISS index, and measures against exact search how hard it must be searched."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ _BLOCK = 16_384
 _QUERIES, _MIXED = 200, 8
 _SPARE = 2  # Short real queries have needed up to this many times the clusters that made-up ones do.
 _DEPTHS = (LEAST_DEPTH, 10 * LEAST_DEPTH, 100 * LEAST_DEPTH)
-_RESCORED = (3, 4, 6, 9, 14, 20, 30)
+_RESCORED = (3, 4, 6, 9, 14, 20, 30, 45, 70, 100, 200, 400)
 _WIDER = 1.3
 
 
@@ -73,9 +74,10 @@ class _Trial:
     def least_effort(self) -> Effort | None:
         """The codes may use up half of the misses that are allowed, and the clusters the rest."""
         wanted = (1 + WANTED_RECALL) / 2 if self._clusters else WANTED_RECALL
-        rescored = next((n for n in _RESCORED if self._recall(LEAST_DEPTH, n, self._clusters) >= wanted), None)
-        if rescored is None:
+        least = bisect_left(_RESCORED, True, key=lambda n: self._recall(LEAST_DEPTH, n, self._clusters) >= wanted)
+        if least == len(_RESCORED):
             return None
+        rescored = _RESCORED[least]
         probes: list[int] = []
         for depth in _DEPTHS if self._clusters else ():
             tried = self._wider_than(probes[-1] if probes else math.ceil(self._clusters / 100))

@@ -6,7 +6,7 @@ from retr.indexers.manifest import SegmentEntry
 
 SMALL_BYTES = 1 << 20  # Rewriting this much costs little more than any commit does.
 MAX_MERGE_BYTES = 8 << 30  # Larger segments search faster, but a merge holds up other writers for minutes.
-MOST_UNMERGED = 24  # Segments, while a run goes on.
+MOST_UNMERGED = 48  # Segments, while a run goes on.
 _MAX_DELETED_SHARE = 0.25
 
 

@@ -16,7 +16,7 @@ from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import Manifest, read_manifest
 from retr.indexers.records import composed, keys_of
 from retr.indexers.segment import Segment, damaged, damaged_files, read_live
-from retr.indexers.tables import Mask, Rows, find, numbers
+from retr.indexers.tables import Mask, Rows, find, getter, numbers
 from retr.indexers.vectors import Scores, to_floats
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Columns:
         self.starts = np.cumsum([0, *map(len, tables)])
         self._schema = schema
         self._joined: dict[str, NDArray[Any]] = {}
+        self._getters: dict[str, list[Callable[[int], Any]]] = {}
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -45,10 +46,14 @@ class Columns:
         return self._joined[name]
 
     def values(self, name: str, rows: Rows) -> list[Any]:
+        if name not in self._getters:
+            self._getters[name] = [getter(table[name]) for table in self.tables]
+        getters = self._getters[name]
+        if len(getters) == 1:
+            return list(map(getters[0], rows.tolist()))
         owners = self.owners(rows)
-        columns = [table[name] for table in self.tables]
         places = zip(owners.tolist(), (rows - self.starts[owners]).tolist(), strict=True)
-        return [columns[owner][row].as_py() for owner, row in places]
+        return [getters[owner](row) for owner, row in places]
 
     def owners(self, rows: Rows) -> Rows:
         return np.searchsorted(self.starts, rows, side="right") - 1

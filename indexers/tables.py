@@ -1,5 +1,6 @@
 """Arrow files of one record batch, whose columns are used in place through a memory map."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,6 +29,18 @@ def map_table(path: Path) -> pa.RecordBatch:
 
 def numbers(column: pa.Array) -> NDArray[Any]:
     return np.from_dlpack(column)  # `to_numpy` would import pandas where it is installed.
+
+
+def getter(column: pa.Array) -> Callable[[int], Any]:
+    """One value of a column of texts or bytes, several times faster than through an Arrow scalar."""
+    if pa.types.is_dictionary(column.type):
+        names, numbered = column.dictionary.to_pylist(), numbers(column.indices)
+        return lambda row: names[numbered[row]]
+    _, ends, contents = column.buffers()
+    offsets, view = memoryview(ends).cast("q"), memoryview(contents or b"")
+    if column.type == pa.large_string():
+        return lambda row: str(view[offsets[row] : offsets[row + 1]], "utf-8")
+    return lambda row: view[offsets[row] : offsets[row + 1]].tobytes()
 
 
 def to_arrow(rows: Rows) -> pa.Array:

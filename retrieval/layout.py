@@ -168,6 +168,8 @@ def nearest_name(name: str, fields: Sequence[str]) -> str:
 
 def _body_of(record: Record, name: str) -> str:
     value = lookup(record, name)
+    if isinstance(value, str):
+        return value
     return written(listed(value, name)) or running_text(value, name) or text_of(value)
 
 

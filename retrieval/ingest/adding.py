@@ -191,6 +191,7 @@ def _write(writer: Writer, run: Validated, decision: _Decision, choices: Choices
         summary = with_counts(summary)
     if len(rows) or leaving:
         writer.commit(writer.snapshot.locate(leaving))
+    forget_pages(run.spool)
     writer.merge()
     skipped = _list_skipped(writer.folder, decision.summary.bad_rows) if options.skip_bad else None
     return replace(summary, misfits=dict(writer.misfits), skipped_file=skipped)

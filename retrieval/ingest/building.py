@@ -32,8 +32,8 @@ from retr.text.words import analyser_for
 
 # Commits come often at first and then less often, so a kill costs a minute at most and a long run few merges.
 COMMIT_SECONDS = (5.0, 60.0)
-COMMIT_PASSAGES = 50_000
-_COMMIT_BYTES = 128 << 20
+COMMIT_PASSAGES = 25_000
+_COMMIT_BYTES = 64 << 20
 _PASSAGES_AHEAD = 256  # Enough to keep the encoders busy through a commit.
 _PASSAGES_AHEAD_OF_GPU = 8192
 

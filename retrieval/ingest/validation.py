@@ -15,6 +15,7 @@ import pyarrow as pa
 from retr.errors import InputError, UsageError
 from retr.indexers import records
 from retr.indexers.fields import Survey, describe
+from retr.indexers.files import forget_pages
 from retr.indexers.records import Record
 from retr.ingest.document import Document, to_columns
 from retr.ingest.options import AddOptions
@@ -77,7 +78,11 @@ def validate(
             "set TMPDIR to another folder. The index is unchanged."
         ) from error
     supply.finish()
-    table = pa.ipc.open_stream(pa.py_buffer(spool)).read_all()
+    batches = []
+    for part in (stream := pa.ipc.open_stream(pa.py_buffer(spool))):
+        batches.append(part)
+        forget_pages(spool)  # Touching one page can map megabytes around it.
+    table = pa.Table.from_batches(batches, stream.schema)
     return Validated(table, validator.survey, validator.reports, supply, spool)
 
 

@@ -63,9 +63,10 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
 
     shown = distinct(owners)
     columns = [snapshot.documents.values(name, shown) for name in ("id", "text_fields", "record")]
-    documents = dict(zip(shown.tolist(), map(_Document, *columns), strict=True))
+    is_cut = snapshot.documents.numbers("passage_count")[shown] > 1
+    documents = dict(zip(shown.tolist(), map(_Document, *columns, is_cut.tolist()), strict=True))
     stages = (candidates.score, candidates.cosine, candidates.bm25, candidates.mixed, candidates.logit)
-    scores = np.column_stack([*stages, logistic(candidates.logit)]).tolist()
+    scores = np.array([*stages, logistic(candidates.logit)]).T.tolist()
 
     hits = Hits()
     own_starts = snapshot.passages.numbers("start")[rows].tolist()
@@ -94,11 +95,13 @@ def to_hits(snapshot: Snapshot, candidates: Candidates, options: SearchOptions) 
 
 
 class _Document:
-    def __init__(self, identifier: str, text_fields: str, stored: bytes) -> None:
+    def __init__(self, identifier: str, text_fields: str, stored: bytes, is_cut: bool) -> None:
         record, fields = records.load_well_formed(stored), load_text_fields(text_fields)
         self.id = identifier
         self.title, self.body = fields.read(record)
-        self._sections = fields.sections(record, self.body)
+        # A transcript has several passages, so a lone one need not be searched for turns.
+        has_lists = list in map(type, record.values())
+        self._sections = fields.sections(record, self.body) if is_cut or has_lists else []
         hidden, ids = _not_metadata(tuple(record), text_fields)
         for name in (*hidden, *(name for name in ids if str(record[name]) == identifier)):
             del record[name]

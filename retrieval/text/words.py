@@ -44,6 +44,7 @@ class Analyser:
         self._stemming = threading.Lock()  # A stemmer has state.
         self._stop_words = frozenset(_STOP_WORDS.split() if self._is_english else ())
         self._cached_keys = lru_cache(300_000)(self._keys)
+        self._cached_query_keys = lru_cache(20_000)(self._query_keys)
 
     def postings(self, texts: Sequence[str]) -> tuple[Postings, Rows]:
         """With each text's number of terms. Each distinct run between spaces is analysed once."""
@@ -62,7 +63,8 @@ class Analyser:
         return Postings.from_occurrences(terms, numbered[places], np.repeat(np.arange(len(texts)), lengths)), lengths
 
     def query_terms(self, query: str) -> Counter[int]:
-        return Counter(key_of(term.encode()) for term in self._query_terms(query))
+        keys = (self._cached_query_keys(c) if len(c) <= _LONGEST_CACHED else self._query_keys(c) for c in query.split())
+        return Counter(chain.from_iterable(keys)) or Counter(map(_key, self._query_terms(query)))
 
     def matches(self, query: str, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that match a word of the query."""
@@ -92,6 +94,9 @@ class Analyser:
 
     def _query_terms(self, query: str) -> list[str]:
         return list(self._terms(query, self._stop_words, is_query=True)) or list(self._terms(query, is_query=True))
+
+    def _query_keys(self, chunk: str) -> tuple[int, ...]:
+        return tuple(key_of(term.encode()) for term in self._terms(chunk, self._stop_words, is_query=True))
 
     def _keys(self, chunk: str) -> tuple[int, ...]:
         return tuple(map(_key, self._terms(chunk)))
