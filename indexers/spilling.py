@@ -46,7 +46,12 @@ class _Held:
         self._parts: list[pa.Array] = []
 
     def append(self, values: pa.Array) -> None:
-        self._parts.append(pa.concat_arrays([values]))  # A copy, which lets go of the file that it came from.
+        """Keeps a copy, since a view would keep its whole file mapped."""
+        if pa.types.is_dictionary(self._kind):
+            copies = (pa.concat_arrays([part]) for part in (values.indices, values.dictionary))
+            self._parts.append(pa.DictionaryArray.from_arrays(*copies))
+        else:
+            self._parts.append(pa.concat_arrays([values]))
 
     def finish(self, maps: list[mmap.mmap]) -> pa.Array:
         return pa.chunked_array(self._parts, self._kind).unify_dictionaries().combine_chunks()

@@ -1,11 +1,16 @@
+import weakref
+
 import faiss
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from retr.indexers import candidates, merging, records
 from retr.indexers import vectors as vectors_module
 from retr.indexers.manifest import SegmentEntry, StoredFile
 from retr.indexers.snapshot import Reader
+from retr.indexers.spilling import write_in_parts
+from retr.indexers.tables import map_table
 from retr.indexers.vectors import VectorSearch, to_floats
 from support import ids
 
@@ -86,3 +91,20 @@ def test_ids_with_the_same_key_stay_apart(index, monkeypatch):
     index.add({"id": "b", "text": "bread"})
     assert (index.get("a")["text"], index.get("b")["text"], index.get("c")) == ("river", "bread", None)
     assert sorted(ids(index.search("river"))) == ["a", "b"]
+
+
+def test_a_table_written_in_parts_holds_on_to_none_of_them(tmp_path):
+    part = pa.record_batch({"n": [1, 2, 3], "text": pa.array(["a", "", "ü"], pa.large_string())})
+    part = part.append_column("source", pa.array(["x", "y", "x"]).dictionary_encode())
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), part.schema) as writer:
+        writer.write_batch(part)
+    stored, held = sink.getvalue(), []
+
+    def parts():
+        for _ in range(4):
+            assert sum(file() is not None for file in held) <= 1
+            held.append(weakref.ref(contents := np.array(stored)))
+            yield pa.ipc.open_stream(pa.py_buffer(contents)).read_next_batch()[1:]
+
+    assert write_in_parts(tmp_path / "table", part.schema, parts()) == 8
+    assert map_table(tmp_path / "table").to_pylist() == part[1:].to_pylist() * 4
