@@ -6,7 +6,7 @@ import pytest
 
 import retr
 from retr.indexers import vectors
-from support import cli, sentence
+from support import MODES, cli, sentence
 
 DERIVED = ["passages.arrow", "vectors.npy", "words.arrow", "metadata.duckdb", "candidates.faiss"]
 ORIGINAL = ["documents.arrow", "deleted-*.npy"]
@@ -30,7 +30,7 @@ def path(index, tmp_path, monkeypatch):
 
 def answers(path):
     index = retr.Index.open(path)
-    return list(index.export()), index.search("river stone", where="n % 9 > 0")
+    return list(index.export()), [index.search("river stone", where="n % 9 > 0", mode=mode) for mode in MODES]
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
