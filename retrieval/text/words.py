@@ -2,6 +2,7 @@
 
 import threading
 import unicodedata
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
@@ -53,9 +54,12 @@ class Analyser:
         split = pc.utf8_split_whitespace(pa.array(texts, pa.large_string()))
         chunks = split.flatten().dictionary_encode()
         cached, uncached = self._cached_keys, self._keys
-        keys = [cached(c) if len(c) <= _LONGEST_CACHED else uncached(c) for c in chunks.dictionary.to_pylist()]
-        terms, numbered = np.unique(np.fromiter(chain.from_iterable(keys), np.uint64), return_inverse=True)
-        sizes, used = np.fromiter(map(len, keys), np.int64, len(keys)), numbers(chunks.indices)
+        keys, bounds = array("Q"), [0]  # Not tuples of numbers: a text without spaces has millions.
+        for chunk in chunks.dictionary.to_pylist():
+            keys.extend(cached(chunk) if len(chunk) <= _LONGEST_CACHED else uncached(chunk))
+            bounds.append(len(keys))
+        terms, numbered = np.unique(np.asarray(keys, np.uint64), return_inverse=True)
+        sizes, used = np.diff(bounds), numbers(chunks.indices)
         repeats = sizes[used]
         ends = np.append(0, np.cumsum(repeats))
         places = np.repeat((np.cumsum(sizes) - sizes)[used] - ends[:-1], repeats) + np.arange(ends[-1])

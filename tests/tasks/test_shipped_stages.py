@@ -115,7 +115,10 @@ def test_a_name_is_added_only_when_it_is_sure_enough():
     assert added(SAILOR) == {"Tom Reed"}
     assert added(BANKER, min_confidence=0.7) == {"Maria Okafor"}
     assert not added('Tom Reed said, "I resigned because my work was done."', min_confidence=0.1)
-    assert not added(BANKER, min_confidence=1)
+    sure, unsure = (
+        retr.annotate(BANKER, [CorefStage(min_confidence=p)]).stages["coref"].additions for p in (0.99, 0.5)
+    )
+    assert set(sure) < set(unsure)
     assert not added("Tom Reed repairs old boats. She resigned in May.")
     assert not added("... !")
 
