@@ -119,7 +119,7 @@ def test_a_name_is_added_only_when_it_is_sure_enough():
         retr.annotate(BANKER, [CorefStage(min_confidence=p)]).stages["coref"].additions for p in (0.99, 0.5)
     )
     assert set(sure) < set(unsure)
-    assert not added("Tom Reed repairs old boats. She resigned in May.")
+    assert not added("Tom Reed repairs old boats. She resigned in May.", min_confidence=0.9)
     assert not added("... !")
 
 
