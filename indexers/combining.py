@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import pyarrow as pa
 from retr.indexers import segment
 from retr.indexers.batch import DOCUMENT_COLUMNS, PASSAGE_COLUMNS
 from retr.indexers.fields import Fields
+from retr.indexers.files import two_at_a_time
 from retr.indexers.manifest import SegmentEntry
 from retr.indexers.metadata import Part, combine_metadata
 from retr.indexers.postings import POSTING_COLUMNS, Postings
@@ -45,14 +48,19 @@ def combine(index: Path, entries: Sequence[SegmentEntry], live: Sequence[Mask], 
         counts = numbers(segment.open_file(index, entry, segment.DOCUMENTS_FILE, map_table)["passage_count"])
         sources.append(_Source(index, entry, kept, np.repeat(kept, counts)))
     folder = segment.new_folder(index)
-    documents, passages = (
-        write_in_parts(folder / name, schema, _rows(sources, name))
-        for name, schema in ((segment.DOCUMENTS_FILE, DOCUMENT_COLUMNS), (segment.PASSAGES_FILE, PASSAGE_COLUMNS))
-    )
-    _write_vectors(folder / segment.VECTORS_FILE, sources, passages)
-    write_in_parts(folder / segment.WORDS_FILE, POSTING_COLUMNS, _postings(sources))
+    documents, passages = sum(int(s.live.sum()) for s in sources), sum(int(s.live_passages.sum()) for s in sources)
     parts = [(Part(s.open(segment.METADATA_FILE, Path), s.entry.field_count, 0), s.live) for s in sources]
-    combine_metadata(folder / segment.METADATA_FILE, parts, fields)
+    tables = {
+        segment.WORDS_FILE: (POSTING_COLUMNS, _postings(sources)),
+        segment.DOCUMENTS_FILE: (DOCUMENT_COLUMNS, _rows(sources, segment.DOCUMENTS_FILE)),
+        segment.PASSAGES_FILE: (PASSAGE_COLUMNS, _rows(sources, segment.PASSAGES_FILE)),
+    }
+    jobs = [
+        partial(combine_metadata, folder / segment.METADATA_FILE, parts, fields),
+        *(partial(write_in_parts, folder / name, *contents) for name, contents in tables.items()),
+        partial(_write_vectors, folder / segment.VECTORS_FILE, sources, passages),
+    ]
+    two_at_a_time(call, jobs)
     return segment.seal(folder, documents, passages, fields)
 
 

@@ -5,11 +5,23 @@ import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 PARTIAL_SUFFIX = ".partial"
+
+Job = TypeVar("Job")
+Done = TypeVar("Done")
+
+
+def two_at_a_time(work: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
+    """For work on whole files, which runs outside Python's lock. More at once would only queue for the disk."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(work, jobs))
 
 
 def checksum(path: Path) -> str:

@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from retr.errors import QueryError
 from retr.indexers.fields import BUILT_IN_COLUMNS, Fields, FieldType, describe, fit, quoted, sql_names
@@ -24,9 +24,24 @@ _OPERATORS = ("$eq", "$ne", *_ORDER, "$in", "$nin", "$contains")
 _WIDER = {"integer": "float", "date": "timestamp"}
 
 
-def to_sql(conditions: Filter, fields: Fields) -> tuple[str, dict[str, Any]]:
+class Comparison(NamedTuple):
+    column: str
+    kind: str
+    operator: str
+    value: Any
+
+
+class Compiled(NamedTuple):
+    sql: str
+    params: dict[str, Any]
+    comparisons: list[Comparison] | None
+    """Where the filter is nothing but comparisons of plain columns that must all hold."""
+
+
+def compile_filter(conditions: Filter, fields: Fields) -> Compiled:
     compiler = _Compiler(fields)
-    return compiler.all_of(conditions, MAX_DEPTH), compiler.params
+    sql = compiler.all_of(conditions, MAX_DEPTH)
+    return Compiled(sql, compiler.params, compiler.comparisons if compiler.only_compares else None)
 
 
 def path_to(name: str, fields: Fields) -> list[Step]:
@@ -76,6 +91,8 @@ def _joined(word: str, conditions: list[str]) -> str:
 class _Compiler:
     def __init__(self, fields: Fields) -> None:
         self.params: dict[str, Any] = {}
+        self.comparisons: list[Comparison] = []
+        self.only_compares = True
         self._fields = fields
         self._conditions = self._values = 0
 
@@ -89,6 +106,7 @@ class _Compiler:
         return _joined("AND", [self._entry(name, value, depth - 1) for name, value in conditions.items()])
 
     def _entry(self, name: str, value: Any, depth: int) -> str:
+        self.only_compares &= name not in ("$not", "$or")
         if name == "$not":
             return _negated(self.all_of(value, depth))
         if name in ("$and", "$or"):
@@ -106,11 +124,13 @@ class _Compiler:
                 f"`{str(operator)[:40]}` in the filter on `{name}` is no operator. There are: {', '.join(_OPERATORS)}."
                 " Name a nested field with dots."
             )
+        column, declared = path[-1]
+        is_plain = len(path) == 1 and isinstance(declared, str)
+        self.only_compares &= is_plain and operator in ("$eq", *_ORDER) and operand is not None
         if operator in _OPPOSITES:
             return _negated(self._test(name, path, _OPPOSITES[operator], operand))
         given = _listed(operator, operand) if operator == "$in" else [operand]
         self._count(len(given))
-        declared = path[-1][1]
         kind = declared[0] if isinstance(declared, list) else declared
         options = []
         if operator in ("$eq", "$in") and any(value is None for value in given):
@@ -126,7 +146,8 @@ class _Compiler:
             elif operator == "$in":
                 template = f"{{}} IN {self._param(values)}"
             else:
-                template = f"{{}} {_ORDER.get(operator, '=')} {self._param(values[0])}"
+                self.comparisons.append(Comparison(column, str(kind), sign := _ORDER.get(operator, "="), values[0]))
+                template = f"{{}} {sign} {self._param(values[0])}"
             options.append(_anywhere(path, template.format))
         return _joined("OR", options)
 

@@ -2,10 +2,12 @@
 
 import shutil
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +29,12 @@ from retr.indexers.fields import (
     sql_names,
     stage_field,
 )
-from retr.indexers.filters import Params, Step, Where, to_sql
+from retr.indexers.filters import Comparison, Compiled, Params, Step, Where, compile_filter
+from retr.indexers.ranks import Ranks
 from retr.indexers.sqlguard import check_expression, check_select, explain_error
 from retr.indexers.tables import Mask, Rows, to_arrow
+
+USES_BEFORE_RANKING = 16
 
 _SCALARS = {
     "text": (pa.large_string(), "VARCHAR"),
@@ -42,6 +47,7 @@ _SCALARS = {
 }
 _ROWS_AT_ONCE = 2048
 _REMEMBERED_FILTERS = 8
+_LONGEST_RANKED = 100
 _SMALL_BYTES = 4 << 20
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -120,7 +126,10 @@ class Metadata:
 
     def __init__(self, parts: Sequence[Part], fields: Fields, live: Mask) -> None:
         self._fields = fields
-        self._recent: dict[str, Rows] = {}
+        self._rows = len(live)
+        self._recent: dict[str, Mask] = {}
+        self._uses: defaultdict[str, Iterator[int]] = defaultdict(count)
+        self._ranks: dict[str, Ranks] = {}
         self._connection = connection = duckdb.connect(config=_CONFIG)
         for number, part in enumerate(parts):
             try:
@@ -143,26 +152,45 @@ class Metadata:
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false")
         connection.execute("SET lock_configuration = true")
 
-    def matching(self, where: Where, params: Params | None) -> Rows:
+    def matching(self, where: Where, params: Params | None) -> Mask:
         """The last few structured filters are remembered. SQL is not, since it may name the time."""
-        if type(where) is not dict or params is not None:
-            return self._matching(where, params)
-        key = repr(where)
-        if (rows := self._recent.get(key)) is None:
-            rows = self._matching(where, None)
-            self._recent = dict([*self._recent.items(), (key, rows)][-_REMEMBERED_FILTERS:])
-        return rows
-
-    def _matching(self, where: Where, params: Params | None) -> Rows:
-        with self._cursor("filter") as cursor:
-            if not isinstance(where, Mapping):
+        if not isinstance(where, Mapping):
+            with self._cursor("filter") as cursor:
                 check_expression(cursor, where := _composed(where))
-            elif params is not None and len(params):
-                raise QueryError("params fill the placeholders of SQL, and this filter is not SQL.")
-            else:
-                where, params = to_sql(where, self._fields)
-            query = f"SELECT retr_row FROM retr_live AS documents WHERE (\n{where}\n)"
-            return np.asarray(cursor.execute(query, _composed(params)).fetchnumpy()["retr_row"], np.int64)
+                return self._selected(cursor, where, params)
+        if params is not None and len(params):
+            raise QueryError("params fill the placeholders of SQL, and this filter is not SQL.")
+        if (passes := self._recent.get(key := repr(dict(where)))) is None:
+            passes = self._structured(compile_filter(where, self._fields))
+            self._recent = dict([*self._recent.items(), (key, passes)][-_REMEMBERED_FILTERS:])
+        return passes
+
+    def _structured(self, compiled: Compiled) -> Mask:
+        comparisons = compiled.comparisons or []
+        ranks = {each.column: self._ranks_of(each) for each in {each.column: each for each in comparisons}.values()}
+        masks = [
+            own.passing(each.operator, _composed(each.value)) for each in comparisons if (own := ranks[each.column])
+        ]
+        if masks and len(masks) == len(comparisons):
+            return reduce(np.logical_and, masks)
+        with self._cursor("filter") as cursor:
+            return self._selected(cursor, compiled.sql, compiled.params)
+
+    def _selected(self, cursor: duckdb.DuckDBPyConnection, where: str, params: Params | None) -> Mask:
+        query, passes = f"SELECT retr_row FROM retr_live AS documents WHERE (\n{where}\n)", np.zeros(self._rows, bool)
+        passes[np.asarray(cursor.execute(query, _composed(params)).fetchnumpy()["retr_row"], np.int64)] = True
+        return passes
+
+    def _ranks_of(self, asked: Comparison) -> Ranks | None:
+        """Made once a column has been compared often enough to repay it, unless it holds long texts."""
+        if next(self._uses[asked.column]) == USES_BEFORE_RANKING:
+            value = quoted(asked.column) + "::TIMESTAMP" * (asked.kind == "date")  # As its bounds are.
+            with self._cursor("filter") as cursor:
+                longest = f"SELECT max(strlen({value})) > {_LONGEST_RANKED} FROM retr_live"
+                if asked.kind != "text" or not cursor.execute(longest).fetchall()[0][0]:
+                    query = f"SELECT retr_row, {value} FROM retr_live WHERE {value} IS NOT NULL"
+                    self._ranks[asked.column] = Ranks(cursor.sql(query).to_arrow_table(), self._rows)
+        return self._ranks.get(asked.column)
 
     def commonest(self, paths: Sequence[list[Step]], rows: Rows, limit: int) -> list[list[tuple[Any, int]]]:
         """For each field, its commonest values among some documents, and how many of them have each."""

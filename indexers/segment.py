@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from retr.errors import DamagedIndexError
 from retr.indexers import vectors
 from retr.indexers.batch import Batch
 from retr.indexers.fields import Fields
-from retr.indexers.files import checksum, sync, unique_name
+from retr.indexers.files import checksum, sync, two_at_a_time, unique_name
 from retr.indexers.manifest import SEGMENTS_FOLDER, SegmentEntry, StoredFile
 from retr.indexers.postings import Postings
 from retr.indexers.tables import Mask, map_table, with_lookup, write_table
@@ -109,6 +110,17 @@ def write_segment(index: Path, batch: Batch, fields: Fields, misfits: Counter[st
     from retr.indexers.metadata import write_metadata
 
     folder = new_folder(index)
+    two_at_a_time(
+        call,
+        [
+            partial(write_metadata, folder / METADATA_FILE, batch.documents, fields, misfits),
+            partial(_write_arrays, folder, batch),
+        ],
+    )
+    return seal(folder, len(batch.documents), len(batch.passages), fields)
+
+
+def _write_arrays(folder: Path, batch: Batch) -> None:
     for name, table in (
         (DOCUMENTS_FILE, with_lookup(batch.documents.unify_dictionaries())),
         (PASSAGES_FILE, with_lookup(batch.passages)),
@@ -117,8 +129,6 @@ def write_segment(index: Path, batch: Batch, fields: Fields, misfits: Counter[st
         with (folder / name).open("wb") as file:
             write_table(file, table)
     np.save(folder / VECTORS_FILE, batch.vectors)
-    write_metadata(folder / METADATA_FILE, batch.documents, fields, misfits)
-    return seal(folder, len(batch.documents), len(batch.passages), fields)
 
 
 def new_folder(index: Path) -> Path:
@@ -127,7 +137,8 @@ def new_folder(index: Path) -> Path:
 
 
 def seal(folder: Path, documents: int, passages: int, fields: Fields) -> SegmentEntry:
-    files = {path.name: _seal(path) for path in sorted(folder.iterdir())}
+    paths = sorted(folder.iterdir())
+    files = {path.name: file for path, file in zip(paths, two_at_a_time(_seal, paths), strict=True)}
     for parent in (folder, *folder.parents[:2]):
         sync(parent)
     return SegmentEntry(folder.name, documents, passages, len(fields), files)
@@ -160,7 +171,8 @@ def damaged_files(index: Path, entry: SegmentEntry, names: Sequence[str] = ()) -
         except DamagedIndexError:
             return False
 
-    return [segment_folder(index, entry) / name for name in names or entry.files if not is_sound(name)]
+    checked = zip(names or entry.files, two_at_a_time(is_sound, names or entry.files), strict=True)
+    return [segment_folder(index, entry) / name for name, sound in checked if not sound]
 
 
 def _seal(path: Path) -> StoredFile:

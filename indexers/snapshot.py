@@ -136,9 +136,7 @@ class Snapshot:
             return self.live
         # SQL can hold a subquery, which must not see what is hidden.
         metadata = self.metadata if isinstance(where, str) else self.whole.metadata
-        passes = np.zeros(len(self.documents), bool)
-        passes[metadata.matching(where, params)] = True
-        return passes & self.live
+        return metadata.matching(where, params) & self.live
 
     def selected(self, where: Where | None, params: Params | None) -> Rows:
         return np.flatnonzero(self.passing(where, params))

@@ -17,8 +17,8 @@ from retr.indexers.tables import Rows, with_lookup, write_table
 _WRITTEN_AT_ONCE = 16 << 20
 
 
-def write_in_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.RecordBatch]) -> int:
-    """Returns the number of rows. Texts and lists wait in temporary files; the other columns take a few bytes a row."""
+def write_in_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.RecordBatch]) -> None:
+    """Texts and lists wait in temporary files; the other columns take a few bytes a row."""
     with ExitStack() as files:
         columns = [
             _Spill(kind, files.enter_context(tempfile.TemporaryFile(dir=path.parent)))
@@ -33,7 +33,6 @@ def write_in_parts(path: Path, schema: pa.Schema, parts: Iterable[pa.RecordBatch
         table = pa.table([column.finish(maps) for column in columns], schema=schema)
         with _Forgetful(path, maps) as file:
             write_table(file, with_lookup(table) if "key" in schema.names else table)
-        return len(table)
 
 
 def _is_wide(kind: pa.DataType) -> bool:

@@ -79,7 +79,7 @@ def test_a_reader_retries_when_a_file_goes_before_it_is_opened(index):
     def count(snapshot):
         if pending:
             index.add(pending.pop())
-        return len(snapshot.metadata.matching("true", None))
+        return snapshot.metadata.matching("true", None).sum()
 
     assert Reader(index.path).read(count) == 2
 
@@ -106,5 +106,5 @@ def test_a_table_written_in_parts_holds_on_to_none_of_them(tmp_path):
             held.append(weakref.ref(contents := np.array(stored)))
             yield pa.ipc.open_stream(pa.py_buffer(contents)).read_next_batch()[1:]
 
-    assert write_in_parts(tmp_path / "table", part.schema, parts()) == 8
+    write_in_parts(tmp_path / "table", part.schema, parts())
     assert map_table(tmp_path / "table").to_pylist() == part[1:].to_pylist() * 4

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import retr
-from retr.indexers import confining
+from retr.indexers import confining, metadata
 from retr.ingest import building
 from support import ids
 
@@ -84,6 +84,29 @@ FILTERS = st.recursive(
 @given(FILTERS)
 def test_a_filter_passes_what_python_would(filled, conditions):
     assert passing(filled, conditions) == [n for n, record in enumerate(RECORDS) if holds(record, conditions)]
+
+
+def test_a_column_that_is_compared_often_gives_the_same_without_duckdb(index, monkeypatch):
+    index.add([record | {"share": n / 8 - 1, "new": n < 4, "note": "x" * 20 * n} for n, record in enumerate(RECORDS)])
+    index.delete([3, 4])
+    bounds = {
+        "year": [2017, 2018, 2020.5, 2022],
+        "topic": ["", "Garden", "it", "it's", "é"],
+        "day": ["2024-01-06", "2024-01-06T12:00"],
+        "share": [-0.0, 0.3, 0.5],
+        "new": [True, False],
+        "large": [2**60 + 1],
+    }
+    filters = [{name: {sign: value}} for name in bounds for value in bounds[name] for sign in ("$eq", *ORDERS)]
+    filters += [{"$and": [one, other]} for one, other in zip(filters, reversed(filters), strict=True)]
+    monkeypatch.setattr(metadata, "USES_BEFORE_RANKING", -1)
+    expected = [passing(index, conditions) for conditions in filters]
+    monkeypatch.setattr(metadata, "USES_BEFORE_RANKING", 0)
+    index = retr.Index.open(index.path)
+    assert passing(index, {"note": "x" * 20, "year": 2019}) == [1]  # Long texts are left to DuckDB.
+    assert passing(index, {"year": {"$ne": 2019}, "$not": {"year": {"$gt": 2018}}}) == [0, 5, 7, 10, 14, 15]
+    monkeypatch.delattr(metadata.Metadata, "_selected")
+    assert [passing(index, conditions) for conditions in filters] == expected
 
 
 @pytest.mark.parametrize(
