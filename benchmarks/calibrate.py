@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from retr.ingest.options import no_progress
 from retr.matching.calibration import Calibration
 from retr.matching.judges import Judge
 from retr.matching.pair_files import read_pairs
 from retr.matching.sameness import wording_signs
 from retr.models import catalog
 from retr.models.source import pin
+from retr.progress import no_progress
 from retr.tasks.similarity.data import SAME_FROM, labels_of
 
 SETS = {catalog.ENGLISH_ENCODER: ["stsb-en"], catalog.MULTILINGUAL_ENCODER: ["stsb-en", "korsts"]}

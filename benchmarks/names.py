@@ -16,7 +16,8 @@ from pathlib import Path
 import retr
 from retr.tasks.coref.reading import read_documents
 from retr.tasks.coref.stage import MIN_CONFIDENCE, CorefStage
-from retr.tasks.learning.files import blocks_of, read_lines
+from retr.tasks.learning.conll import blocks_of
+from retr.tasks.learning.files import read_lines
 from retr.text.mending import mend
 
 THIRD_PERSON = re.compile(r"(he|him|his|she|hers?|its?|they|them|theirs?)(self|selves)?", re.I)

@@ -1,10 +1,10 @@
 """The commands that train, score and talk to a dialogue model."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +13,6 @@ from typer import Argument, Option
 from retr.cli import learning
 from retr.cli import options as shared
 from retr.cli.output import count, notice, print_json, print_table, printable, progress_bar
-from retr.cli.runs import resumable
 from retr.errors import UsageError
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def train_dialogue(
     output: learning.Output,
     dev: learning.Dev = None,
     db: Tables = None,
-    domain: Domains = None,
+    domains: Domains = None,
     base: Annotated[
         str | None, Option(metavar="M", help="A T5-style or GPT-2-style model, by name or folder. Default: t5-small.")
     ] = None,
@@ -95,7 +94,7 @@ def train_dialogue(
     checks: learning.Checks = None,
     seed: learning.Seed = 0,
     language: shared.Language = None,
-    device: learning.Device = None,
+    device: shared.Device = None,
     encoding: shared.Encoding = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -107,25 +106,8 @@ def train_dialogue(
     """
     from retr.tasks import dialogue
 
-    schedule = learning.changed(dialogue.SCHEDULE, context)
-    schedule = schedule if rate is None else replace(schedule, head_rate=rate, encoder_rate=rate)
-    began = time.monotonic()
-    with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
-        trained = dialogue.train(
-            files,
-            output,
-            dev=dev or (),
-            db=db or None,
-            domains=domain or (),
-            base=base,
-            rank=rank,
-            schedule=schedule,
-            language=language,
-            device=device,
-            encoding=encoding,
-            progress=progress,
-        )
-    learning.report("dialogue", trained, began, as_json=as_json)
+    usual = dialogue.SCHEDULE if rate is None else replace(dialogue.SCHEDULE, head_rate=rate, encoder_rate=rate)
+    learning.run_training("dialogue", partial(dialogue.train, db=db or None), usual, context, "rate", "db")
 
 
 @eval_app.command("dialogue")
@@ -133,7 +115,7 @@ def eval_dialogue(
     files: Annotated[list[str], Argument(metavar="FILE...", help=_FORMS)],
     model: Model = None,
     db: Tables = None,
-    domain: Domains = None,
+    domains: Domains = None,
     predictions: Annotated[
         str | None, Option(metavar="FILE", help="Score this output of another system, and not the model's.")
     ] = None,
@@ -155,7 +137,7 @@ def eval_dialogue(
             files,
             model=model,
             db=db or None,
-            domains=domain or (),
+            domains=domains or (),
             predictions=predictions,
             replies=replies,
             device=device,

@@ -8,15 +8,19 @@ from typer import Argument, Option
 
 import retr
 from retr.cli import options as shared
+from retr.cli.keywords import passed_on
 from retr.cli.output import count, notice, print_json, printable, progress_bar
 from retr.cli.runs import report, resumable
 from retr.errors import InputError, UsageError
 
 app = typer.Typer()
 
+_CHOICES = ("model", "reranker", "chunk_tokens", "language", "quantise", "enrich")
+
 
 @app.command("index")
 def index_sources(
+    context: typer.Context,
     sources: Annotated[
         list[str], Argument(metavar="SOURCE...", help="Files, folders, globs, hf://NAME, or - for standard input.")
     ],
@@ -72,44 +76,18 @@ def index_sources(
       retr index tickets.csv --id ticket --text subject --text body
       cat export.jsonl | retr index - --source crm --sync
     """
-    target = retr.Index(
-        index,
-        wait=wait,
-        model=model,
-        reranker=reranker,
-        chunk_tokens=chunk_tokens,
-        language=language,
-        quantise=quantise,
-        enrich=enrich,
-    )
+    choices = {name: context.params[name] for name in _CHOICES}
+    options = passed_on(context, "sources", "index", "device", "wait", *choices)
+    options["set_fields"] = dict(map(_field_and_value, set_fields or ()))
     began = time.monotonic()
     with resumable(), progress_bar("documents") as progress:
-        summary = target.add(
-            sources,
-            id=id,
-            text=text,
-            source=source,
-            set_fields=dict(map(_field_and_value, set_fields or ())),
-            overwrite=overwrite,
-            sync=sync,
-            force=force,
-            dry_run=dry_run,
-            skip_bad=skip_bad,
-            format=format,
-            encoding=encoding,
-            date_order=date_order,
-            sheet=sheet,
-            keep_text=keep_text,
-            group_by=group_by,
-            vectors=vectors,
-            ray=ray,
-            progress=progress,
-        )
+        summary = retr.Index(index, wait=wait, **choices).add(sources, progress=progress, **options)
     report(summary, began, dry_run=dry_run, as_json=as_json)
 
 
 @app.command()
 def reindex(
+    context: typer.Context,
     index: shared.IndexPath = shared.DEFAULT_INDEX,
     text: shared.Text = None,
     model: shared.Model = None,
@@ -130,16 +108,8 @@ def reindex(
     """
     began = time.monotonic()
     with resumable(), progress_bar("documents") as progress:
-        summary = retr.Index.open(index, wait=wait).reindex(
-            text=text,
-            progress=progress,
-            model=model,
-            reranker=reranker,
-            chunk_tokens=chunk_tokens,
-            language=language,
-            quantise=quantise,
-            enrich=enrich,
-        )
+        options = passed_on(context, "index", "device", "wait")
+        summary = retr.Index.open(index, wait=wait).reindex(progress=progress, **options)
     report(summary, began, dry_run=False, as_json=as_json)
 
 

@@ -1,6 +1,7 @@
 """The commands that train and score the enrichment models."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from retr.cli import options as shared
+from retr.cli.keywords import passed_on
 from retr.cli.output import count, notice, print_json, print_table, progress_bar
 from retr.cli.runs import resumable
 
@@ -31,7 +33,6 @@ HeadRate = Annotated[float | None, Option(metavar="R", help="The learning rate a
 EncoderRate = Annotated[float | None, Option(metavar="R", help="The encoder's learning rate.")]
 Checks = Annotated[int | None, Option(min=1, metavar="N", help="How often to score the dev set.")]
 Seed = Annotated[int, Option(metavar="N", help="The seed of every random choice.")]
-Device = Annotated[str | None, Option(metavar="D", help="cpu or cuda. Default: cuda if there is one.")]
 Model = Annotated[str | None, Option(metavar="DIR", help="A folder from `retr train`. Default: the shipped one.")]
 
 
@@ -55,7 +56,7 @@ def train_pos(
     checks: Checks = None,
     seed: Seed = 0,
     language: shared.Language = None,
-    device: Device = None,
+    device: shared.Device = None,
     encoding: shared.Encoding = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -67,25 +68,7 @@ def train_pos(
     """
     from retr.tasks import pos
 
-    usual = pos.TRANSFORMER_SCHEDULE if base else pos.BILSTM_SCHEDULE
-    schedule = changed(usual, context)
-    began = time.monotonic()
-    with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
-        trained = pos.train(
-            files,
-            output,
-            dev=dev or (),
-            base=base,
-            vectors=vectors,
-            layers=layers,
-            rank=rank,
-            schedule=schedule,
-            language=language,
-            device=device,
-            encoding=encoding,
-            progress=progress,
-        )
-    report("pos", trained, began, as_json=as_json)
+    run_training("pos", pos.train, pos.TRANSFORMER_SCHEDULE if base else pos.BILSTM_SCHEDULE, context)
 
 
 @train_app.command("coref")
@@ -113,7 +96,7 @@ def train_coref(
     checks: Checks = None,
     seed: Seed = 0,
     language: shared.Language = None,
-    device: Device = None,
+    device: shared.Device = None,
     encoding: shared.Encoding = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -125,27 +108,7 @@ def train_coref(
     """
     from retr.tasks import coref
 
-    schedule = changed(coref.SCHEDULE, context)
-    began = time.monotonic()
-    with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
-        trained = coref.train(
-            files,
-            output,
-            dev=dev or (),
-            base=base,
-            max_width=max_width,
-            speakers=speakers,
-            genres=genres,
-            refine=refine,
-            layers=layers,
-            rank=rank,
-            schedule=schedule,
-            language=language,
-            device=device,
-            encoding=encoding,
-            progress=progress,
-        )
-    report("coref", trained, began, as_json=as_json)
+    run_training("coref", coref.train, coref.SCHEDULE, context)
 
 
 @eval_app.command("pos")
@@ -203,14 +166,17 @@ def eval_coref(
     notice(f"{count(result.documents, 'document')}, labelled {'with' if result.singletons else 'without'} singletons.")
 
 
-def changed(usual: "Schedule", context: typer.Context) -> "Schedule":
-    """With those of a command's options that are a schedule's, where they are given."""
-    asked = {field.name: context.params.get(field.name) for field in fields(usual)}
-    return replace(usual, **{name: value for name, value in asked.items() if value is not None})
-
-
-def report(task: str, trained: "Trained", began: float, *, as_json: bool) -> None:
+def run_training(
+    task: str, train: Callable[..., "Trained"], usual: "Schedule", context: typer.Context, *own: str
+) -> None:
+    """Those of a command's options that are a schedule's change the usual one. The rest, but its `own`, go to `train`."""
+    given, scheduled = context.params, [field.name for field in fields(usual)]
+    schedule = replace(usual, **{name: given[name] for name in scheduled if given.get(name) is not None})
+    began = time.monotonic()
+    with resumable("The last checkpoint is safe"), progress_bar("percent") as progress:
+        options = passed_on(context, "files", *scheduled, *own)
+        trained = train(given["files"], given["output"], schedule=schedule, progress=progress, **options)
     minutes = (time.monotonic() - began) / 60
     notice(f"Trained in {minutes:.1f} min, with dev score {trained.dev_score:.4f}. Use --enrich {task}={trained.path}.")
-    if as_json:
+    if given["as_json"]:
         print_json([asdict(trained)])

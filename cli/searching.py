@@ -85,7 +85,7 @@ def search(
     if queries is None:
         show(None, query or "", opened.search(query, vector=vector and _numbers(vector), **options))
     else:
-        from retr.ingest.options import no_progress
+        from retr.progress import no_progress
         from retr.tasks.search.data import read_queries
         from retr.tasks.search.evaluation import run_queries
 

@@ -45,7 +45,7 @@ def _command(kind: Literal["encoder", "reranker"]) -> Callable[..., None]:
         ] = 0.3,
         minutes: Annotated[float | None, Option(metavar="N", help="Wind down by then, even with epochs left.")] = None,
         seed: Annotated[int, Option(metavar="N", help="For the split, the order and the dropout.")] = 0,
-        device: Annotated[str | None, Option(metavar="D", help="cpu or cuda. Default: a GPU if there is one.")] = None,
+        device: shared.Device = None,
         overwrite: Annotated[bool, Option("--overwrite", help="Replace the trained model in DIR when done.")] = False,
         encoding: shared.Encoding = None,
         as_json: shared.Json = False,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import ArrayLike
 
 from retr import browsing
+from retr.arguments import require_count
 from retr.browsing import Ids, listed_ids, records_of, rows_of, verified_rows
 from retr.describing import Info, describe_index
 from retr.enrich.finding import Stages, listed
@@ -22,11 +23,12 @@ from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MANIFEST_FILE, MODELS_FOLDER
 from retr.indexers.records import Record
 from retr.indexers.snapshot import Reader, Snapshot
-from retr.ingest.options import AddOptions, Progress, Summary, no_progress
+from retr.ingest.options import AddOptions, Summary
 from retr.layout import Layout, Names, as_names
-from retr.models.source import keep_copies
+from retr.models.copies import keep_copies
+from retr.progress import Progress, no_progress
 from retr.ranking.hits import Hits
-from retr.ranking.options import Mode, SearchOptions, require_count, searchable
+from retr.ranking.options import Mode, SearchOptions, searchable
 from retr.ranking.searching import search, similar
 from retr.readers.options import ReadOptions
 from retr.results import Results
@@ -210,6 +212,10 @@ class Index:
     def snapshot(self) -> Snapshot:
         """The newest commit, for retr's own tasks."""
         return self._reader.snapshot()
+
+    def offered_stages(self) -> Stages | None:
+        """The stages that it was opened with, for retr's own server."""
+        return self._choices.stages
 
     def highlight(self, query: str, text: str) -> list[tuple[int, int]]:
         """The spans of `text` that match a word of `query`."""

@@ -28,7 +28,7 @@ _OPTION = re.compile(r"(?<= )--([a-z][a-z-]+)")
 log = logging.getLogger(__name__)
 
 
-def explain(error: Exception) -> tuple[int, str]:
+def explain(error: RetrError) -> tuple[int, str]:
     """A status and a message. The server's own troubles name its folders, so they go to its log alone."""
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):

@@ -20,6 +20,7 @@ from retr.indexers.records import Record, composed
 from retr.ingest.remembering import layout_for
 from retr.layout import Layout, read_id
 from retr.matching.judges import Judge
+from retr.models.source import ModelRef
 from retr.readers.sources import open_sources
 from retr.server import answers, requests
 from retr.settings import Settings, settings_of
@@ -51,10 +52,7 @@ class Service:
     def describe(self) -> answers.Described:
         """Nothing here tells of the server's folders."""
         info, settings = self.index.info(), self._settings()
-        models = (
-            ref and (Path(ref.name).name if ref.local else ref.name) for ref in (settings.model, settings.reranker)
-        )
-        model, reranker = (name or None for name in models)
+        model, reranker = map(_shown, (settings.model, settings.reranker))
         name, key = self.index.path.name, records.long_key_of(os.fsencode(self.index.path))
         return answers.Described(
             name, key, info.documents, info.passages, model, reranker, info.language, list(info.stages), info.fields
@@ -62,15 +60,17 @@ class Service:
 
     def search(self, asked: requests.Search) -> answers.Found:
         return self._found(
-            self.index.search(**asked.options("highlight")), asked, asked.highlight and (asked.query or False)
+            self.index.search(**asked.options("highlight")), asked, asked.query if asked.highlight else None
         )
 
     def search_batch(self, asked: requests.SearchBatch) -> answers.FoundBatch:
         found = zip(self.index.search_many(**asked.options("highlight")), asked.queries, strict=True)
-        return answers.FoundBatch([self._found(hits, asked, asked.highlight and query) for hits, query in found])
+        return answers.FoundBatch(
+            [self._found(hits, asked, query if asked.highlight else None) for hits, query in found]
+        )
 
     def similar(self, asked: requests.Similar) -> answers.Found:
-        return self._found(self.index.similar(**asked.options()), asked, False)
+        return self._found(self.index.similar(**asked.options()), asked, None)
 
     def match(self, asked: requests.Match) -> answers.Matched:
         if asked.candidates is None:
@@ -137,9 +137,9 @@ class Service:
             raise type(error)(" ".join(s for s in re.split(r"(?<=\.) ", str(error)) if "--" not in s)) from error
         return answers.Written(*(getattr(summary, field.name) for field in fields(answers.Written)))
 
-    def _found(self, hits: retr.Hits, asked: requests.Finding, query: str | bool) -> answers.Found:
+    def _found(self, hits: retr.Hits, asked: requests.Finding, query: str | None) -> answers.Found:
         def served(hit: retr.Hit) -> answers.ServedHit:
-            if not isinstance(query, str):
+            if query is None:
                 return answers.ServedHit(**vars(hit))
             marks = {"title": self.index.highlight(query, hit.title), "text": self.index.highlight(query, hit.text)}
             return answers.ServedHit(**vars(hit), highlights=marks)
@@ -159,7 +159,7 @@ class Service:
         return own if (own := self._own("model")) and own.calibration else None
 
     def _annotated(self, texts: list[str], asked: requests.Annotating) -> list[answers.Annotated]:
-        held = {stage.name: stage for stage in self._settings().stages}
+        held, offered = {stage.name: stage for stage in self._settings().stages}, self.index.offered_stages()
         allowed = list(dict.fromkeys([*held, *_BUILT_IN_STAGES]))
         if unknown := set(asked.stages).difference(allowed):
             raise UsageError(f"There is no stage {min(unknown)!r}. There are: {', '.join(allowed)}.")
@@ -168,10 +168,14 @@ class Service:
             for name in asked.stages or held or map(str, listed(DEFAULT_STAGES)):
                 key = name, held[name].identity if name in held else ""
                 if key not in self._stages:
-                    self._stages[key] = require(held[name], None, self._models) if name in held else find(name)[0]
+                    self._stages[key] = require(held[name], offered, self._models) if name in held else find(name)[0]
                 stages.append(self._stages[key])
             found = retr.annotate_many([{"text": text} for text in texts], stages, language=asked.language)
             return [answers.Annotated(**each.to_dict()) for each in found]
+
+
+def _shown(model: ModelRef | None) -> str | None:
+    return None if model is None else Path(model.name).name if model.local else model.name
 
 
 def _existing(found: Found | None, id: str) -> Found:

@@ -10,9 +10,10 @@ from retr.enrich.running import in_groups, run_stage
 from retr.enrich.stage import Annotation, Document
 from retr.errors import InputError, UsageError
 from retr.indexers import records
-from retr.layout import Layout, read_id
+from retr.layout import Layout, Names, as_names, read_id
 from retr.readers.options import ReadOptions
-from retr.text.language import main_language
+from retr.text.language import main_language, opening_of
+from retr.text.mending import well_formed
 
 if TYPE_CHECKING:
     from retr.readers.sources import Data
@@ -51,7 +52,7 @@ def annotate(text: str, stages: Stages = DEFAULT_STAGES, *, language: str | None
     """Run stages on one text. `language` overrides the one that is detected."""
     if not isinstance(text, str):
         raise UsageError(f"annotate takes one text, not {type(text).__name__}. For records, use annotate_many.")
-    readable = text.encode(errors="replace").decode()  # Half of a surrogate pair becomes one question mark.
+    readable = well_formed(text)
     return next(_annotate([Document("1", readable, record={"text": readable})], stages, language))
 
 
@@ -59,14 +60,14 @@ def annotate_many(
     data: "Data",
     stages: Stages = DEFAULT_STAGES,
     *,
-    id: Iterable[str] = (),
-    text: Iterable[str] = (),
+    id: Names = (),
+    text: Names = (),
     language: str | None = None,
     format: str | None = None,
     encoding: str | None = None,
 ) -> Iterator[Annotated]:
     """Run stages on anything that `Index.add` takes. Records without an id count from 1."""
-    layout = Layout(*((names,) if isinstance(names, str) else tuple(names) for names in (id, text)))
+    layout = Layout(as_names(id), as_names(text))
     return _annotate(_documents(data, layout, format, encoding), stages, language)
 
 
@@ -94,7 +95,7 @@ def _annotate(documents: Iterable[Document], stages: Stages, language: str | Non
         raise UsageError(f"Name at least one stage, such as {DEFAULT_STAGES}.")
     documents = iter(documents)
     first = list(islice(documents, _LANGUAGE_SAMPLE))
-    usual = language or main_language([f"{each.text[:400]} {each.title}" for each in first])[0]
+    usual = language or main_language([opening_of(each.text, each.title) for each in first])[0]
     for group in in_groups(chain(first, documents), lambda document: len(document.text)):
         results = {}
         for stage, settings in found:

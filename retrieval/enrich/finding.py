@@ -9,7 +9,7 @@ from typing import Any
 from retr.enrich.stage import Stage
 from retr.errors import RetrError, SettingsError, StageError, UsageError
 from retr.indexers.fields import is_type
-from retr.models.source import ModelRef, location, pin
+from retr.models.source import ModelRef, pin
 
 ENTRY_POINTS = "retr.stages"
 NO_STAGES = "none"
@@ -73,7 +73,7 @@ def reopen(held: StageSettings, given: Stages | None, models: Path) -> tuple[Sta
     for item in listed(given):
         if not isinstance(item, str) and item.name == held.name:
             return find(item)
-    stage = _create(held.name, str(location(held.model, models)) if held.model else held.argument)
+    stage = _create(held.name, held.model.place(models) if held.model else held.argument)
     if stage is None:
         return None
     now = _describe(stage, held.argument)

@@ -8,7 +8,7 @@ from retr.enrich.finding import StageSettings
 from retr.enrich.stage import Addition, Annotation, Document, Span, Stage, Word
 from retr.errors import InputError, ModelError, StageError
 from retr.readers.rows import BadRow, to_row
-from retr.text.language import detect
+from retr.text.language import detect, opening_of
 
 Item = TypeVar("Item")
 
@@ -32,7 +32,7 @@ def in_groups(items: Iterable[Item], size_of: Callable[[Item], int]) -> Iterator
 
 def language_of(document: Document, usual: str | None) -> str | None:
     """`usual` is the corpus's language, which stands wherever a document's own is unclear."""
-    opening = f"{document.text[:400]} {document.title}".strip()
+    opening = opening_of(document.text, document.title)
     if usual and len(opening) < _SURE_FROM and opening.isascii():
         return usual
     return detect(opening) or usual

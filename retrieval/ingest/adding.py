@@ -25,7 +25,7 @@ from retr.ingest.planning import Plan, distinct_rows, plan, settle_sources
 from retr.ingest.supplied import Supply, fit_encoder
 from retr.ingest.validation import Validated, validate
 from retr.models import catalog
-from retr.models.source import keep_copies
+from retr.models.copies import keep_copies
 from retr.readers.rows import BadRow
 from retr.readers.sources import Data, open_sources
 from retr.settings import NO_MODEL, Choices, Settings, choose, refuse_conflicts, settings_of, without_stale_fits

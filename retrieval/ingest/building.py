@@ -21,9 +21,10 @@ from retr.indexers.reuse import KnownVectors
 from retr.indexers.vectors import Halves, to_units
 from retr.ingest.document import Document, to_columns
 from retr.ingest.enriching import Enriched, Enricher
-from retr.ingest.options import Progress, Summary
+from retr.ingest.options import Summary
 from retr.layout import section_at
 from retr.models.encoder import Encoder, Vectors
+from retr.progress import Progress
 from retr.settings import Settings
 from retr.text.chunking import Chunker, searchable_form, with_title
 from retr.text.mending import mend

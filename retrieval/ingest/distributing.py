@@ -26,8 +26,9 @@ from retr.indexers.writer import Writer
 from retr.ingest.building import Builder
 from retr.ingest.cluster import connected
 from retr.ingest.document import from_rows, taken
-from retr.ingest.options import Progress, Summary, no_progress
+from retr.ingest.options import Summary
 from retr.ingest.validation import Validated
+from retr.progress import Progress, no_progress
 from retr.settings import Settings
 
 PART_DOCUMENTS = 12_500  # What a worker that dies can have wasted.

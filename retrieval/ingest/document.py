@@ -11,6 +11,7 @@ from retr.indexers import records
 from retr.indexers.batch import DOCUMENT_COLUMNS
 from retr.indexers.tables import Rows
 from retr.layout import load_text_fields
+from retr.text.language import opening_of
 
 _LANGUAGE_SAMPLE = 500
 _BYTES_AT_ONCE = 1 << 20
@@ -31,9 +32,8 @@ class Document:
         return title, body, named.sections(record, body)
 
     def opening(self) -> str:
-        """Enough of the text to tell its language."""
         title, body, _ = self.parts()
-        return f"{body[:400]} {title}".strip()
+        return opening_of(body, title)
 
 
 NAMES = [column.name for column in fields(Document)]

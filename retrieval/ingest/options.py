@@ -1,20 +1,14 @@
 """What a run is asked to do, and what it reports."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from retr.layout import Layout
+from retr.progress import Progress, no_progress
 from retr.readers.options import ReadOptions
 from retr.readers.rows import BadRow
-
-Progress = Callable[[str, float, float | None], None]
-"""Called with a stage's name, the documents that it has done, and their total if that is known."""
-
-
-def no_progress(stage: str, done: float, total: float | None) -> None:
-    pass
 
 
 @dataclass(frozen=True)

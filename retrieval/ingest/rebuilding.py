@@ -16,10 +16,11 @@ from retr.indexers.writer import Writer
 from retr.ingest.building import Builder
 from retr.ingest.document import Document, evenly_spaced, from_rows
 from retr.ingest.enriching import with_stage_fields
-from retr.ingest.options import Progress, Summary
+from retr.ingest.options import Summary
 from retr.ingest.supplied import fit_encoder
 from retr.layout import Layout, lookup, store_text_fields
-from retr.models.source import keep_copies, remove_other_copies
+from retr.models.copies import keep_copies, remove_other_copies
+from retr.progress import Progress
 from retr.settings import Choices, choose, settings_of, without_stale_fits
 
 log = logging.getLogger(__name__)

@@ -15,8 +15,8 @@ from retr.indexers.tables import map_table
 from retr.indexers.writer import Writer, exclusive
 from retr.ingest.building import Builder
 from retr.ingest.document import from_rows
-from retr.ingest.options import Progress
-from retr.models.source import is_copy_sound, restore_copy
+from retr.models.copies import is_copy_sound, restore_copy
+from retr.progress import Progress
 from retr.settings import Settings
 
 

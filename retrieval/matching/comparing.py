@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from retr.indexers.tables import Rows
-from retr.ingest.options import Progress
 from retr.matching.arrays import Floats, at_rank, pack, ranks_within, unpack
 from retr.matching.columns import Column
 from retr.matching.judges import Judge
@@ -15,6 +14,7 @@ from retr.matching.matcher import COLUMN, KEY_TERMS, RERANKER, Features, score
 from retr.matching.meanings import Meanings, on_common_scale
 from retr.matching.wording import Wording
 from retr.models.reranker import logistic
+from retr.progress import Progress
 
 LEAST_CANDIDATES = 12
 MOST_PAIRS = 3_000_000  # Candidates are widened no further.

@@ -76,7 +76,7 @@ def _collapse(table: Table, columns: list[Column], named: Fields) -> tuple[Rows,
     rest = [table.column((name,)) for name in named or table.comparable_names]
     texts = zip(
         map(folded, columns[0].texts),
-        *([folded(str(value or "")) for value in column.values] for column in rest),
+        *([folded("" if value is None else str(value)) for value in column.values] for column in rest),
         strict=True,
     )
     copy_of = np.array([seen.setdefault(cells if cells[0] else row, len(seen)) for row, cells in enumerate(texts)])

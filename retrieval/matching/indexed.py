@@ -10,7 +10,6 @@ from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
-from retr.ingest.options import Progress
 from retr.layout import Layout, load_text_fields
 from retr.matching.columns import Column
 from retr.matching.joining import join, read_left
@@ -21,6 +20,7 @@ from retr.matching.options import MatchOptions
 from retr.matching.results import Matches
 from retr.matching.tables import Fields, Table
 from retr.models.encoder import Encoder, Vectors
+from retr.progress import Progress
 from retr.ranking.candidates import FirstStage, places_in_document
 from retr.readers.sources import Data
 from retr.settings import settings_of

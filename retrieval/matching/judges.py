@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from retr.ingest.options import Progress
 from retr.matching.arrays import Floats
 from retr.matching.calibration import Calibration, calibration_of
 from retr.matching.meanings import encode_texts
@@ -18,6 +17,7 @@ from retr.models.encoder import Encoder
 from retr.models.gpu import on_gpu
 from retr.models.reranker import Reranker
 from retr.models.source import ModelRef, pin, small_file
+from retr.progress import Progress
 from retr.text.language import defaults_for
 from retr.text.mending import mend
 

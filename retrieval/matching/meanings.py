@@ -7,12 +7,12 @@ import numpy as np
 
 from retr.indexers.neighbours import neighbours
 from retr.indexers.tables import Rows
-from retr.ingest.options import Progress
 from retr.matching.arrays import Floats
 from retr.matching.calibration import Calibration
 from retr.matching.columns import Column
 from retr.models.encoder import Encoder, Vectors
 from retr.models.runtime import on_all_cores
+from retr.progress import Progress
 from retr.text.mending import mend
 
 _TEXTS_AT_ONCE = 512

@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from retr.arguments import require_count, require_share
 from retr.errors import UsageError
-from retr.ingest.options import Progress, no_progress
 from retr.layout import Names, as_names
 from retr.matching.judges import Judge, ModelName
 from retr.matching.matcher import Matcher
-from retr.ranking.options import require_count, require_share
+from retr.progress import Progress, no_progress
 from retr.readers.options import ReadOptions
 
 if TYPE_CHECKING:

@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from retr.arguments import require_count
 from retr.errors import InputError
 from retr.indexers.records import Record
-from retr.ingest.options import Progress, no_progress
 from retr.layout import Layout, Names, as_names
 from retr.matching.judges import Judge, ModelName
 from retr.matching.tables import read_table
 from retr.models.encoder import Encoder
 from retr.models.reranker import logistic
-from retr.ranking.options import require_count, searchable
+from retr.progress import Progress, no_progress
+from retr.ranking.options import searchable
 from retr.readers.options import ReadOptions
 from retr.readers.sources import Data
 from retr.results import Results

@@ -7,14 +7,15 @@ from functools import cache
 
 import numpy as np
 
+from retr.arguments import require_share
 from retr.errors import InputError
-from retr.ingest.options import Progress, no_progress
 from retr.limits import MAX_QUERY_CHARACTERS
 from retr.matching.arrays import Floats
 from retr.matching.judges import Judge, ModelName
 from retr.matching.pair_files import Pair, read_pairs
 from retr.matching.wording import Wording, plain
-from retr.ranking.options import require_share, searchable
+from retr.progress import Progress, no_progress
+from retr.ranking.options import searchable
 from retr.readers.sources import Data
 from retr.results import Results
 

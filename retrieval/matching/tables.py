@@ -9,13 +9,13 @@ from typing import Any
 
 from retr.errors import InputError
 from retr.indexers.records import Record
-from retr.ingest.options import Progress
 from retr.layout import Layout, lookup, nearest_name, plain_name, read_id, text_of
 from retr.matching.columns import Column
 from retr.matching.judges import Judge
 from retr.matching.meanings import Meanings
 from retr.matching.results import Look
 from retr.models.encoder import Encoder
+from retr.progress import Progress
 from retr.ranking.hits import Hit
 from retr.readers.options import ReadOptions
 from retr.readers.rows import Row

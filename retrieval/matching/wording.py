@@ -79,11 +79,13 @@ class Wording:
 
     def _spells(self, code: str) -> bool:
         """A code may be spaced otherwise, or lack a suffix. But 100 is not in 1000, and a short one is in anything."""
-        if len(code) < 3 or (start := self.joined.find(code)) < 0:
+        if len(code) < 3 or code not in self.joined:
             return False
         breaks = {0, *accumulate(map(len, self.text.split(" ")))}
-        return all(
-            edge in breaks or not self.joined[edge - 1 : edge + 1].isdigit() for edge in (start, start + len(code))
+        starts = (start for start in range(len(self.joined)) if self.joined.startswith(code, start))
+        return any(
+            all(edge in breaks or not self.joined[edge - 1 : edge + 1].isdigit() for edge in (start, start + len(code)))
+            for start in starts
         )
 
     def _claim(self) -> set[int]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from retr.errors import ModelError
 from retr.indexers.files import publish_folder
 from retr.models.runtime import Kind, Model
-from retr.models.source import ModelRef, cache_folder, location, pin
+from retr.models.source import ModelRef, cache_folder, pin
 
 _CONVERTER_VERSION = 1
 
@@ -67,8 +67,8 @@ def _convert(ref: ModelRef, kind: Kind, quantised: bool, models: Path | None, fo
             job: dict[str, object] = {
                 "kind": kind,
                 "name": _family(ref),
-                "location": str(location(ref, models)) if ref.local else ref.name,
-                "revision": None if ref.local else ref.revision,
+                "location": ref.place(models),
+                "revision": ref.hub_revision,
                 "quantised": quantised,
                 "folder": str(draft / "model"),
             }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from retr.errors import ModelError
 from retr.indexers.devices import CUDA, asked_device, may_use_gpu
 from retr.models.runtime import Kind, Spec
-from retr.models.source import ModelRef, location
+from retr.models.source import ModelRef
 
 if TYPE_CHECKING:
     from retr.models.batched import Batched
@@ -32,7 +32,7 @@ def on_gpu(ref: ModelRef, spec: Spec, models: Path | None, texts: int) -> "Batch
     if spec.kind == "encoder" and spec.pooling is None:
         return None  # A table of word vectors gains nothing there.
     with _loading:
-        return _load(spec.kind, str(location(ref, models)) if ref.local else ref.name, ref, device)
+        return _load(spec.kind, ref.place(models), ref, device)
 
 
 def torch_device() -> str | None:
@@ -50,4 +50,4 @@ def _load(kind: Kind, place: str, ref: ModelRef, device: str) -> "Batched":
     from retr.models.convert.original import Original
 
     log.info("Running %s on the GPU.", ref.name)
-    return Batched(Original.load(kind, ref.name, place, None if ref.local else ref.revision), device)
+    return Batched(Original.load(kind, ref.name, place, ref.hub_revision), device)

@@ -4,9 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -15,11 +12,10 @@ from typing import Any
 import platformdirs
 
 from retr.errors import ModelError
-from retr.indexers.files import checksum, publish_folder, replace_file
+from retr.indexers.files import checksum, replace_file
 
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-_COPY_NAME = re.compile(r"[0-9a-f]{32}(\.partial)?")
 _NOT_THE_MODEL = re.compile(r"\..*|checkpoint-\d+|onnx|openvino|runs")
 
 
@@ -28,6 +24,15 @@ class ModelRef:
     name: str
     revision: str | None = None
     local: bool = False
+
+    @property
+    def hub_revision(self) -> str | None:
+        return None if self.local else self.revision
+
+    def place(self, models: Path | None) -> str:
+        """What to load it by: a name on the hub, the index's copy if there is one, or the user's folder."""
+        copy = models / str(self.revision) if models and self.local else None
+        return str(copy) if copy and copy.is_dir() else self.name
 
     def is_same_model(self, other: "ModelRef") -> bool:
         return self.revision == other.revision and (self.local or self.name == other.name)
@@ -54,55 +59,9 @@ def pin(model: str | os.PathLike[str], known: ModelRef | None = None) -> ModelRe
     return ModelRef(name, _commit_of(name, parts["revision"] or "main"))
 
 
-def keep_copies(refs: Iterable[ModelRef], models: Path) -> None:
-    """Copy local models into an index, so that it never depends on a folder that may change."""
-    for ref in refs:
-        if not ref.local or (models / str(ref.revision)).is_dir():
-            continue
-        draft = models / f"{ref.revision}.partial"
-        shutil.rmtree(draft, ignore_errors=True)
-        try:
-            for file in _model_files(Path(ref.name)):
-                (draft / file).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(Path(ref.name) / file, draft / file)
-            if _pin_folder(draft).revision != ref.revision:
-                raise ModelError(f"The model in {ref.name} changed while it was being copied. Run this again.")
-            publish_folder(draft, models / str(ref.revision))
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def is_copy_sound(ref: ModelRef, models: Path) -> bool:
-    try:
-        return not ref.local or _pin_folder(models / str(ref.revision)).revision == ref.revision
-    except ModelError:
-        return False
-
-
-def restore_copy(ref: ModelRef, models: Path) -> None:
-    """From the user's folder, if that still holds the same model."""
-    with suppress(ModelError):
-        if _pin_folder(Path(ref.name)).revision == ref.revision:
-            shutil.rmtree(models / str(ref.revision), ignore_errors=True)
-            keep_copies([ref], models)
-
-
-def remove_other_copies(refs: Iterable[ModelRef], models: Path) -> None:
-    needed = {ref.revision for ref in refs}
-    for copy in models.glob("*"):
-        if _COPY_NAME.fullmatch(copy.name) and copy.name not in needed:
-            shutil.rmtree(copy, ignore_errors=True)
-
-
-def location(ref: ModelRef, models: Path | None) -> Path:
-    """The folder of a local model: the index's copy if there is one, else the user's."""
-    copy = models / str(ref.revision) if models else None
-    return copy if copy and copy.is_dir() else Path(ref.name)
-
-
 def small_file(ref: ModelRef, name: str, models: Path | None = None) -> Any:
     """The contents of one of a model's JSON files, or None if it has no such file."""
-    path = location(ref, models) / name if ref.local else _fetched(ref, name)
+    path = Path(ref.place(models), name) if ref.local else _fetched(ref, name)
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -128,21 +87,21 @@ def _fetched(ref: ModelRef, name: str) -> Path:
     return answer
 
 
-def _model_files(folder: Path) -> list[Path]:
+def model_files(folder: Path) -> list[Path]:
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return sorted(file for file in files if not any(map(_NOT_THE_MODEL.fullmatch, file.parts)))
 
 
 def _stamps(folder: Path) -> tuple[object, ...]:
     _require_model(folder)
-    found = ((file, (folder / file).stat()) for file in _model_files(folder))
+    found = ((file, (folder / file).stat()) for file in model_files(folder))
     return tuple((file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in found)
 
 
 @lru_cache(16)
 def _pin_unchanged(folder: Path, stamps: tuple[object, ...]) -> ModelRef:
     """Hashing the weights takes far longer than comparing two texts does."""
-    return _pin_folder(folder)
+    return pin_folder(folder)
 
 
 def _require_model(folder: Path) -> None:
@@ -150,9 +109,9 @@ def _require_model(folder: Path) -> None:
         raise ModelError(f"{folder} is not a model folder: it has no modules.json or config.json.")
 
 
-def _pin_folder(folder: Path) -> ModelRef:
+def pin_folder(folder: Path) -> ModelRef:
     _require_model(folder)
-    listing = "".join(f"{file.as_posix()} {checksum(folder / file)}\n" for file in _model_files(folder))
+    listing = "".join(f"{file.as_posix()} {checksum(folder / file)}\n" for file in model_files(folder))
     return ModelRef(str(folder), hashlib.sha256(listing.encode()).hexdigest()[:32], local=True)
 
 

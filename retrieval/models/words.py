@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from retr.indexers.records import composed
 from retr.models.runtime import Model
+from retr.text.mending import well_formed
 
 CONFIG_FILE = "config.json"
 ADAPTER_FILE = "adapter.safetensors"
@@ -63,7 +64,7 @@ class Pieces:
         self.room = max_tokens - len(self._before) - len(self._after)
 
         def cut(word: str) -> list[int]:
-            readable = plain(word).encode(errors="replace").decode()
+            readable = well_formed(plain(word))
             return list(tokenizer.encode(f" {readable}", add_special_tokens=False).ids[:_MOST_PIECES])
 
         self._cut = lru_cache(_REMEMBERED_WORDS)(lambda word: cut(word) or cut("?"))

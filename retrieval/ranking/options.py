@@ -1,15 +1,15 @@
 """What a search is asked for."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
 
+from retr.arguments import require_count, require_share
 from retr.errors import QueryError, UsageError
 from retr.indexers.filters import Params, Where
 from retr.indexers.vectors import Scores, to_units
-from retr.limits import MAX_K, MAX_QUERY_CHARACTERS
+from retr.limits import MAX_QUERY_CHARACTERS
 from retr.text.mending import mend
 
 Mode = Literal["hybrid", "dense", "keyword"]
@@ -41,16 +41,6 @@ class SearchOptions:
             raise UsageError(f"speaker is {self.speaker!r}, and must be a role such as user or agent, or a name.")
         if self.params is not None and len(self.params) and self.where is None:
             raise UsageError("params fill the placeholders of `where`, and there is no `where`.")
-
-
-def require_count(name: str, value: Any, least: int, most: int = MAX_K) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise UsageError(f"{name} is {value!r}, and must be a whole number from {least} to {most:,}.")
-
-
-def require_share(name: str, value: float | None) -> None:
-    if value is not None and not 0 <= value <= 1:
-        raise UsageError(f"{name} is {value}, and must be from 0 to 1.")
 
 
 def query_vectors(given: Any, dimensions: int | None) -> Scores:

@@ -14,28 +14,18 @@ _SAMPLED_CHARACTERS = 400
 _SAMPLED_TEXTS = 500
 _JOINED_TEXTS = 8
 _PLAINLY_ENGLISH = frozenset(
-    [
-        "the",
-        "and",
-        "that",
-        "with",
-        "this",
-        "which",
-        "from",
-        "have",
-        "were",
-        "their",
-        "these",
-        "but",
-        "you",
-        "our",
-    ]
+    ["the", "and", "that", "with", "this", "which", "from", "have", "were", "their", "these", "but", "you", "our"]
 )
 _ENGLISH_QUESTIONS = frozenset(["how", "what", "where", "when", "why", "does", "should", "your"])
 _SMALL_WORDS = frozenset(["is", "are", "of", "for", "my", "it", "to", "do", "i", "at", "on", "can"])
 _FOREIGN_SHARE = 0.1
 _NOT_LATIN = re.compile(r"[^\W\d\x00-\u036f\u1e00-\u1eff]")
 _SAME_AS = {"wuu": "zh", "yue": "zh", "zxx": None}
+
+
+def opening_of(text: str, title: str) -> str:
+    """Enough of a document to tell its language."""
+    return f"{text[:_SAMPLED_CHARACTERS]} {title}".strip()
 
 
 def detect(text: str) -> str | None:

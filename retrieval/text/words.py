@@ -100,7 +100,7 @@ class Analyser:
         return list(self._terms(query, self._stop_words, is_query=True)) or list(self._terms(query, is_query=True))
 
     def _query_keys(self, chunk: str) -> tuple[int, ...]:
-        return tuple(key_of(term.encode()) for term in self._terms(chunk, self._stop_words, is_query=True))
+        return tuple(map(_key, self._terms(chunk, self._stop_words, is_query=True)))
 
     def _keys(self, chunk: str) -> tuple[int, ...]:
         return tuple(map(_key, self._terms(chunk)))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from retr.errors import InputError
 from retr.tasks.coref.data import Cluster, Document
-from retr.tasks.learning.files import Block
+from retr.tasks.learning.conll import Block
 
 _BRACKET = re.compile(r"(\(?)([^()|]+)(\)?)")
 _BEGIN = re.compile(r"#begin document\s*\(?(.*?)\)?(?:;\s*(?:part\s*(\d+))?)?$")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from retr.errors import InputError, UsageError
-from retr.ingest.options import Progress, no_progress
 from retr.models.runtime import pool
+from retr.progress import Progress, no_progress
 from retr.tasks.coref.data import Cluster, Document, Question, overlap
 from retr.tasks.coref.metrics import CONLL_METRICS, Score, score_clusters
 from retr.tasks.coref.reading import read_documents

@@ -15,7 +15,8 @@ from retr.readers.options import ReadOptions, format_of
 from retr.readers.sources import read_records
 from retr.tasks.coref.columns import read_conll, read_corefud
 from retr.tasks.coref.data import Cluster, Document, Question, Span
-from retr.tasks.learning.files import File, blocks_of, files_in, read_lines
+from retr.tasks.learning.conll import blocks_of
+from retr.tasks.learning.files import File, files_in, read_lines
 from retr.text.sentences import split_sentences
 
 _STRAY_SINGLETONS = 0.05  # A set that leaves them out still has a few, from slips and from being cut into parts.

@@ -4,13 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 
-from retr.ingest.options import Progress, no_progress
+from retr.arguments import require_positive
+from retr.progress import Progress, no_progress
 from retr.tasks.coref.data import Document
 from retr.tasks.coref.reading import read_documents
-from retr.tasks.learning.files import Files, each_file, hold_out
+from retr.tasks.learning.batches import hold_out
+from retr.tasks.learning.files import Files, each_file
 from retr.tasks.learning.folder import Trained, prepare_output, publishing
 from retr.tasks.learning.languages import default_base, language_of
-from retr.tasks.learning.schedule import Schedule, require_positive
+from retr.tasks.learning.schedule import Schedule
 
 SCHEDULE = Schedule(epochs=20, batch_words=2000, head_rate=6e-4, encoder_rate=5e-4)
 

@@ -18,6 +18,7 @@ from retr.tasks.dialogue.pipeline import Answer, Belief, Offers, answer, revise
 from retr.tasks.dialogue.schema import names_in
 from retr.tasks.dialogue.tables import Conditions, Row
 from retr.tasks.dialogue.wording import PLACEHOLDER, heard
+from retr.text.mending import well_formed
 
 _ROWS_SHOWN = 5
 _TURNS_KEPT = 4
@@ -97,7 +98,7 @@ class Chat:
     def say(self, text: str) -> Reply:
         if not (isinstance(text, str) and text.strip() and len(text) <= MAX_QUERY_CHARACTERS):
             raise UsageError(f"Say a text of 1 to {MAX_QUERY_CHARACTERS:,} characters.")
-        dialogue, at = Dialogue("", (*self._turns, Turn(text.encode(errors="replace").decode()))), len(self._turns)
+        dialogue, at = Dialogue("", (*self._turns, Turn(well_formed(text)))), len(self._turns)
         words = heard(dialogue.turns[-1].user)
         if said := self._desk.interject(words):
             reply = self._fixed(said)

@@ -21,7 +21,7 @@ _SMOOTHING = 0.1
 _DEV_LESSONS = 1000  # Of each kind.
 
 
-class Course:
+class DialogueCourse:
     def __init__(self, network: Network, train: Lessons, dev: Lessons, batch_tokens: int, settings: object) -> None:
         self.network, self._batch_tokens, self._settings = network, batch_tokens, settings
         self._train = {kind: self._encode(lessons) for kind, lessons in train.items()}

@@ -52,6 +52,11 @@ class Dialogue:
             before = turn.state
 
 
+def touched_by(change: State) -> list[str]:
+    """The domains that were changed, and not just emptied."""
+    return [domain for domain, slots in change.items() if set(slots.values()) != {NONE}]
+
+
 def change_of(before: State, after: State) -> State:
     change = {}
     for domain in sorted({*before, *after}):

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from retr.errors import InputError
-from retr.ingest.options import Progress, no_progress
+from retr.progress import Progress, no_progress
 from retr.tasks.dialogue import published, scoring
 from retr.tasks.dialogue.data import read_dialogues
 from retr.tasks.dialogue.database import Tables, open_tables, tables_near

@@ -52,7 +52,7 @@ class Filler:
         template = _STATED.sub(self._of_named_column, template)
         slots = PLACEHOLDER.findall(template)
         before = self._row, list(self.named)
-        values = self._values(slots, template)
+        values = self._values(slots)
         words = PLACEHOLDER.sub("", template)
         # A figure in the model's own words is one that it remembers from other people's tables.
         if None not in values and not re.search(r"[\d\[\]]", words) and not self._overstates(words):
@@ -65,7 +65,7 @@ class Filler:
         is_mixed_up = {found[1], found[3]} <= self._facts.labels.keys()
         return f"{found[1]}{found[2]}[{found[1]}]" if is_mixed_up else found[0]
 
-    def _values(self, slots: list[str], template: str) -> list[str | None]:
+    def _values(self, slots: list[str]) -> list[str | None]:
         key, seen = self._facts.key, Counter[str]()
         if key in slots:  # "[address] is where you will find [name]" is about the row that it goes on to name.
             self._row = self._next_row()

@@ -1,6 +1,5 @@
 """The language model in torch: T5-style or GPT-2-style, with low-rank changes to its linear layers."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -9,17 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers.pytorch_utils import Conv1D
 
-from retr.errors import ModelError
 from retr.models.convert.writing import load_adapted, load_language_model
 from retr.tasks.dialogue.language import LONGEST_ANSWER, Tokens
-from retr.tasks.learning.adapter import half_precision
+from retr.tasks.learning.bases import half_precision, loading
 from retr.tasks.learning.batches import by_length
+from retr.tasks.learning.lowrank import Adapter
 
 Ids = Sequence[Sequence[int]]
 
@@ -27,38 +24,6 @@ _REACH = 4.0
 _BATCH_TOKENS = {"cuda": 200_000, "cpu": 4_000}
 # cuDNN's kernel is built anew for every shape of batch.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-
-class _Change(nn.Module):  # type: ignore[misc]
-    """In proportion to the weight that it changes: in T5 some layers' weights are twenty times others'."""
-
-    def __init__(self, layer: Any, rank: int) -> None:
-        super().__init__()
-        self.is_transposed = isinstance(layer, Conv1D)
-        outputs, inputs = layer.weight.shape[:: -1 if self.is_transposed else 1]
-        self.down = nn.Parameter(torch.randn(rank, inputs) / (3 * inputs) ** 0.5)
-        self.up = nn.Parameter(torch.zeros(outputs, rank))
-        self.scale = _REACH * float(layer.weight.std())
-
-    def forward(self, layer: Any, given: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
-        """A hook, since T5 reads its layers' weights and so they cannot be wrapped."""
-        low = given[0].flatten(0, -2) @ self.down.T
-        return torch.addmm(output.flatten(0, -2), low, self.up.T, alpha=self.scale).view_as(output)
-
-    def factors(self) -> tuple[torch.Tensor, torch.Tensor]:
-        """Their product is what to add to the weight."""
-        up = self.up * self.scale
-        return (self.down.T, up.T) if self.is_transposed else (up, self.down)
-
-
-@contextmanager
-def _loading(what: str) -> Iterator[None]:
-    transformers.logging.set_verbosity(logging.ERROR)
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    except (OSError, ValueError, AttributeError, SafetensorError) as error:
-        raise ModelError(f"Cannot use {what}: {' '.join(str(error).split())[:300].rstrip('.')}.") from error
 
 
 class Network(nn.Module):  # type: ignore[misc]
@@ -70,33 +35,26 @@ class Network(nn.Module):  # type: ignore[misc]
         for name, layer in self.model.named_modules():
             if name.endswith("relative_attention_bias"):  # The fast kernels refuse T5's bias in its own layout.
                 layer.register_forward_hook(lambda _, given, bias: bias.movedim(-1, 0).contiguous().movedim(0, -1))
-        self._changes: dict[str, _Change] = {}
 
     @classmethod
     def of_base(cls, location: str, revision: str | None) -> "Network":
-        with _loading(f"{location!r} as a base"):
+        with loading(f"{location!r} as a base"):
             return cls(*load_language_model(location, revision))
 
     @classmethod
     def of_folder(cls, folder: Path) -> "Network":
-        with _loading(f"the model in {folder}"):
+        with loading(f"the model in {folder}"):
             return cls(*load_adapted(folder))
 
     def adapt(self, rank: int) -> None:
-        for name, layer in list(self.model.named_modules()):
-            if isinstance(layer, nn.Linear | Conv1D) and layer is not self.model.get_output_embeddings():
-                self._changes[name] = _Change(layer, rank)
-                layer.register_forward_hook(self._changes[name])
-        self.changes = nn.ModuleList(self._changes.values())
+        """Each change is in proportion to its weight: in T5 some layers' weights are twenty times others'."""
+        self.adapter = Adapter(self.model, rank, lambda layer: _REACH * float(layer.weight.std()))
 
     def train(self, mode: bool = True) -> "Network":
         super().train(mode)
         # Dropout takes a third of a CPU's time, and a CPU makes too few passes to need it.
         self.model.train(mode and self.model.device.type != "cpu")
         return self
-
-    def factors(self) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
-        return {name: change.factors() for name, change in self._changes.items()}
 
     def forward(self, prompts: Ids, answers: Ids) -> torch.Tensor:
         """Logits for each token of each answer, in order, and for no token of a prompt."""

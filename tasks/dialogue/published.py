@@ -17,22 +17,16 @@ _ACT_SLOTS = {
     "dest": "destination", "fee": "entrancefee", "id": "trainid", "leave": "leaveat", "post": "postcode",
     "price": "pricerange", "ref": REFERENCE, "ticket": "price",
 }  # fmt: skip
-# Systems name placeholders in their own ways, so the benchmark's BLEU compares these classes of them.
-_CLASSES = {
-    "time": ("arriveby", "duration", "leaveat"), "place": ("departure", "destination"),
-    "price": ("entrancefee", "pricerange"), "count": ("number", "people", "stars", "stay"),
-}  # fmt: skip
-_CLASS_OF = {slot: name for name, slots in _CLASSES.items() for slot in slots}
 _CAMREST_DOMAIN = "restaurant"  # Its files name none, and this lets it be combined with MultiWOZ.
 
 
 def slots_of(values: Mapping[str, Any]) -> dict[str, str]:
     scalars = {slot: value for slot, value in values.items() if isinstance(value, str | int | float)}
-    texts = {name_of(slot): text_of(value) for slot, value in scalars.items()}
+    texts = {name_of(slot): _value(value) for slot, value in scalars.items()}
     return {slot: ANY if text in _NO_WISH else text for slot, text in texts.items() if text not in _UNSET}
 
 
-def text_of(value: str | float) -> str:
+def _value(value: str | float) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else plain(str(value))
 
 
@@ -93,11 +87,6 @@ def prediction(turn: Record) -> tuple[str | None, State, str]:
     domain = name_of((turn["active_domains"] or [NONE])[0]) if "active_domains" in turn else next(iter(named), None)
     reply = re.sub(r"\[(?:\w+_)?([\w ]+)\]", lambda found: f"[{_slot(found[1])}]", turn.get("response", ""))
     return domain, {name: slots for name, slots in state.items() if slots}, reply
-
-
-def for_bleu(template: str) -> str:
-    text = re.sub(r" ?-(s|ly)\b", r"\1", plain(template))
-    return re.sub(r"\[(\w+)\]( ?s\b|es\b|ly\b)?", lambda found: _CLASS_OF.get(found[1], found[1]).upper(), text)
 
 
 def _acts(acts: Mapping[str, list[list[str]]]) -> tuple[str, ...]:

@@ -3,14 +3,21 @@
 Inform and success follow Nekvinda and Dušek, "Shades of BLEU, Flavours of Success" (2021).
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from retr.tasks.dialogue.dialogues import NONE, REFERENCE, Dialogue, State, change_of
-from retr.tasks.dialogue.published import for_bleu
+from retr.tasks.dialogue.dialogues import NONE, REFERENCE, Dialogue, State, change_of, touched_by
 from retr.tasks.dialogue.schema import Schema
 from retr.tasks.dialogue.tables import Table
-from retr.tasks.dialogue.wording import PLACEHOLDER, squash
+from retr.tasks.dialogue.wording import PLACEHOLDER, plain, squash
+
+# Systems name placeholders in their own ways, so the benchmark's BLEU compares these classes of them.
+_CLASSES = {
+    "time": ("arriveby", "duration", "leaveat"), "place": ("departure", "destination"),
+    "price": ("entrancefee", "pricerange"), "count": ("number", "people", "stars", "stay"),
+}  # fmt: skip
+_CLASS_OF = {slot: name for name, slots in _CLASSES.items() for slot in slots}
 
 
 @dataclass(frozen=True)
@@ -56,8 +63,13 @@ def bleu(dialogues: Sequence[Dialogue], predictions: Predictions) -> float:
         for turn, made in zip(dialogue.turns, of_turns, strict=True)
         if turn.template
     ]
-    written, references = zip(*pairs, strict=True)
+    written, references = zip(*pairs or [("", "")], strict=True)
     return float(BLEU(force=True).corpus_score(written, [references]).score) / 100
+
+
+def for_bleu(template: str) -> str:
+    text = re.sub(r" ?-(s|ly)\b", r"\1", plain(template))
+    return re.sub(r"\[(\w+)\]( ?s\b|es\b|ly\b)?", lambda found: _CLASS_OF.get(found[1], found[1]).upper(), text)
 
 
 def _triples(state: State) -> set[tuple[str, str, str]]:
@@ -104,7 +116,7 @@ def _domains(predictions: Sequence[Prediction]) -> Iterator[str]:
     before: State = {}
     current, waiting = NONE, list[str]()
     for made in predictions:
-        moved = [name for name, slots in change_of(before, made.state).items() if set(slots.values()) != {NONE}]
+        moved = touched_by(change_of(before, made.state))
         if not moved:
             current = next((name for name in waiting if name in made.state), current)
         elif current not in moved:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from retr.tasks.dialogue.bayes import Bayes
-from retr.tasks.dialogue.dialogues import NONE, Dialogue, State, Turn
+from retr.tasks.dialogue.dialogues import NONE, Dialogue, Turn, touched_by
 from retr.tasks.dialogue.wording import WORD, heard
 
 _COMMON, _TELLING = 0.005, 0.85  # Shares of a domain's turns, and of a word's.
@@ -17,7 +17,7 @@ def with_domains(dialogues: Sequence[Dialogue]) -> list[Dialogue]:
     words = Bayes()
     for dialogue in dialogues:
         for turn, change in zip(dialogue.turns, dialogue.changes(), strict=True):
-            if len(touched := _touched(change)) == 1:
+            if len(touched := touched_by(change)) == 1:
                 words.add(touched[0], _words(turn))
     return [_label(dialogue, words) for dialogue in dialogues]
 
@@ -38,7 +38,7 @@ def cues_in(dialogues: Sequence[Dialogue]) -> dict[str, list[str]]:
 def _label(dialogue: Dialogue, words: Bayes) -> Dialogue:
     turns, current, domains = [], NONE, dialogue.domains
     for turn, change in zip(dialogue.turns, dialogue.changes(), strict=True):
-        touched = _touched(change)
+        touched = touched_by(change)
         # A label often comes a turn late, so a change to the domain just left does not prove a return to it.
         candidates = [turn.domain] if turn.domain else touched if set(touched) - {current} else domains
         features = _words(turn) if len(candidates) > 1 else []
@@ -48,10 +48,6 @@ def _label(dialogue: Dialogue, words: Bayes) -> Dialogue:
         current = max(scores, key=scores.__getitem__, default=NONE)
         turns.append(replace(turn, domain=current))
     return replace(dialogue, turns=tuple(turns))
-
-
-def _touched(change: State) -> list[str]:
-    return [domain for domain, slots in change.items() if set(slots.values()) != {NONE}]
 
 
 def _words(turn: Turn) -> list[str]:

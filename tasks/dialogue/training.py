@@ -5,17 +5,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from retr.ingest.options import Progress, no_progress
+from retr.arguments import require_positive
 from retr.models.source import pin
+from retr.progress import Progress, no_progress
 from retr.tasks.dialogue.data import has_splits, read_dialogues
 from retr.tasks.dialogue.database import Tables, open_tables, tables_near
 from retr.tasks.dialogue.delexicalising import label
 from retr.tasks.dialogue.lessons import make_lessons
 from retr.tasks.dialogue.schema import slots_in
-from retr.tasks.learning.files import Files, each_file, hold_out
+from retr.tasks.learning.batches import hold_out
+from retr.tasks.learning.files import Files, each_file
 from retr.tasks.learning.folder import Trained, prepare_output, publishing
 from retr.tasks.learning.languages import language_of
-from retr.tasks.learning.schedule import Schedule, require_positive
+from retr.tasks.learning.schedule import Schedule
 
 BASE = "google-t5/t5-small"
 RANK = 40
@@ -61,9 +63,9 @@ def train(
 
     import torch
 
-    from retr.tasks.dialogue.course import Course
+    from retr.tasks.dialogue.course import DialogueCourse
     from retr.tasks.dialogue.network import Network
-    from retr.tasks.learning.adapter import origin_of, save_adapter
+    from retr.tasks.learning.bases import origin_of
     from retr.tasks.learning.loop import choose_device, fit
 
     place = choose_device(device)
@@ -71,7 +73,7 @@ def train(
     torch.manual_seed(schedule.seed)
     network = Network.of_base(ref.name, origin.revision)
     network.adapt(rank)
-    course = Course(network.to(place), *lessons, schedule.batch_words, (ref.revision, rank))
+    course = DialogueCourse(network.to(place), *lessons, schedule.batch_words, (ref.revision, rank))
     score = fit(course, schedule, folder, progress)
     config = {
         "language": language,
@@ -81,5 +83,5 @@ def train(
         "domains": {name: asdict(domain) for name, domain in labelled.schema.items()},
     }
     with publishing(folder, "dialogue", config) as draft:
-        save_adapter(network.factors(), ref, draft)
+        network.adapter.save(ref, draft)
     return Trained(folder, score)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +13,8 @@ from typing import Any, Protocol
 import torch
 
 from retr.errors import ModelError, UsageError
-from retr.ingest.options import Progress
+from retr.indexers.devices import AUTO, CPU, CUDA, asked_device
+from retr.progress import Progress
 from retr.tasks.learning import checkpoint
 from retr.tasks.learning.folder import CHECKPOINT_FILE
 from retr.tasks.learning.schedule import Schedule
@@ -43,8 +45,10 @@ class Course(Protocol):
 
 def choose_device(asked: str | None) -> Any:
     torch.backends.cuda.enable_cudnn_sdp(False)  # It builds a plan for each shape, and every batch has another.
+    if (asked := asked or asked_device()) == AUTO:
+        asked = CUDA if torch.cuda.is_available() else CPU
     try:
-        return torch.zeros(1, device=asked or ("cuda" if torch.cuda.is_available() else "cpu")).device
+        return torch.zeros(1, device=asked).device
     except (RuntimeError, AssertionError) as error:
         raise UsageError(f"Cannot train on device {asked!r}: torch does not have it. Try cpu or cuda.") from error
 
@@ -101,7 +105,7 @@ class _Run:
 
     def check(self, done: float) -> None:
         loss = float(torch.stack(self._losses).mean())
-        if loss != loss:
+        if not math.isfinite(loss):
             raise ModelError("Training diverged: the loss is not a number. Train again with lower learning rates.")
         self._course.network.eval()
         with torch.no_grad():

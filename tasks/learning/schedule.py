@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from retr.errors import UsageError
+from retr.arguments import require_positive
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,8 +20,3 @@ class Schedule:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_words", "head_rate", "encoder_rate", "minutes", "checks"):
             require_positive(name, getattr(self, name))
-
-
-def require_positive(name: str, value: float | None) -> None:
-    if value is not None and not value > 0:
-        raise UsageError(f"{name} is {value}, and must be more than 0.")

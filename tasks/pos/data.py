@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from retr.errors import InputError
-from retr.tasks.learning.files import Block, File, blocks_of, files_in, read_lines
+from retr.tasks.learning.conll import Block, blocks_of
+from retr.tasks.learning.files import File, files_in, read_lines
 
 LAYERS = ("upos", "xpos")
 UNKNOWN = "_"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from retr.errors import InputError
-from retr.ingest.options import Progress, no_progress
 from retr.models.runtime import pool
+from retr.progress import Progress, no_progress
 from retr.tasks.learning.files import File
 from retr.tasks.pos.data import LAYERS, UNKNOWN, Example, read_examples
 from retr.tasks.pos.features import normal

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from retr.models.convert.graph import CONTRIB, OUTPUT, Graph
+from retr.models.convert.parts import array_of
 from retr.tasks.learning.adapter import AdaptedEncoder
 from retr.tasks.learning.export import save_halved
 from retr.tasks.pos.features import GROUP_ENDS, Vocabulary
@@ -62,8 +63,8 @@ class BiLstm(nn.Module):  # type: ignore[misc]
         def group(start: int, end: int, table: str) -> str:
             return op("ReduceSum", op("Gather", table, op("Slice", "rows", [start], [end], [2])), [2], keepdims=0)
 
-        features = graph.constant(_array(self.features.weight))
-        groups = [group(0, 1, graph.constant(_array(self.vectors.weight)))]
+        features = graph.constant(array_of(self.features.weight))
+        groups = [group(0, 1, graph.constant(array_of(self.vectors.weight)))]
         groups += [group(start, end, features) for start, end in pairwise(GROUP_ENDS)]
         states = _linear(graph, op("Concat", *groups, axis=2), self.mix)
         for layer in self.layers:
@@ -113,12 +114,8 @@ class Network(nn.Module):  # type: ignore[misc]
         save_halved(graph.to_proto(typed, tensors), folder / NETWORK_FILE)
 
 
-def _array(parameter: Tensor) -> NDArray[np.float32]:
-    return np.asarray(parameter.detach().cpu().numpy())
-
-
 def _gates(parameter: Tensor) -> NDArray[np.float32]:
-    gates = np.split(_array(parameter), 4)
+    gates = np.split(array_of(parameter), 4)
     return np.concatenate([gates[number] for number in _ONNX_GATES])
 
 
@@ -129,4 +126,4 @@ def _to_integers(weights: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArra
 
 
 def _linear(graph: Graph, states: str, layer: Any) -> str:
-    return graph.op("Add", graph.op("MatMul", states, _array(layer.weight).T), _array(layer.bias))
+    return graph.op("Add", graph.op("MatMul", states, array_of(layer.weight).T), array_of(layer.bias))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from retr.arguments import require_positive
 from retr.errors import UsageError
-from retr.ingest.options import Progress, no_progress
-from retr.tasks.learning.files import File, Files, each_file, hold_out
+from retr.progress import Progress, no_progress
+from retr.tasks.learning.batches import hold_out
+from retr.tasks.learning.files import File, Files, each_file
 from retr.tasks.learning.folder import Trained, prepare_output, publishing
 from retr.tasks.learning.languages import language_of
-from retr.tasks.learning.schedule import Schedule, require_positive
+from retr.tasks.learning.schedule import Schedule
 from retr.tasks.pos.data import LAYERS, UNKNOWN, read_examples
 from retr.tasks.pos.features import Vocabulary, normal
 from retr.tasks.pos.lemmas import learn_rules

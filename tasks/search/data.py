@@ -33,9 +33,9 @@ def read_queries(path: str | os.PathLike[str], encoding: str | None = None) -> d
             texts = (text_of(lookup(row.record, name)) for name in ("query", "question", *BODY_NAMES, "title"))
             text = searchable(next(filter(None, texts), ""), "query (its `text` or `query` field)")
             if queries.setdefault(identifier, text) != text:  # A file of judgments may repeat each one's query.
-                raise InputError(f"an earlier query also has the id {identifier!r}.")
+                raise InputError(f"an earlier query also has the id {identifier!r}")
         except (InputError, QueryError) as error:
-            raise InputError(f"{row.place}: {error}") from None
+            raise InputError(f"{row.place}: {str(error).rstrip('.')}.") from None
     if not queries:
         raise InputError(f"There are no queries in {path}.")
     return queries

@@ -8,7 +8,7 @@ from typing import Any
 
 from retr.errors import InputError
 from retr.index import Index
-from retr.ingest.options import Progress, no_progress
+from retr.progress import Progress, no_progress
 from retr.ranking.hits import Hits
 from retr.tasks.search.metrics import score_query
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from retr.errors import InputError
 from retr.index import Index
 from retr.indexers.tables import Mask
-from retr.ingest.options import Progress, no_progress
 from retr.models.reranker import Reranker
+from retr.progress import Progress, no_progress
 from retr.ranking.options import SearchOptions, searchable
 from retr.ranking.searching import Searcher, Stopwatch
 from retr.settings import Tuning, settings_of
@@ -84,9 +84,7 @@ def tune(
     }
     times = {setting: trials.milliseconds(setting) for setting in {setting for _, setting, _ in runs.values()}}
     stages = [
-        Stage(
-            name, float(scores.mean()), times[setting], over, *(_gain(scores - runs[over][0]) if over else (0, (0, 0)))
-        )
+        Stage(name, float(scores.mean()), times[setting], over, *(_gain(scores - runs[over][0]) if over else ()))
         for name, (scores, setting, over) in runs.items()
     ]
     is_better = bool(np.mean(_resampled(tuned - runs["default"][0]) > 0) >= _SURE_ENOUGH) and best != Tuning()

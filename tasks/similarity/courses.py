@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
 from sentence_transformers.sentence_transformer.losses import CoSENTLoss
 from torch.nn import functional
 
@@ -26,7 +25,7 @@ _NEGATIVES = {"encoder": 1, "reranker": 3}
 _SCALE = 20.0
 
 
-class Course:
+class SimilarityCourse:
     """Both kinds of data are checked on pairs: `dev`, whose first metric chooses the checkpoint."""
 
     def __init__(self, student: Student, identity: object, dev: Sequence[Example], batch_size: int) -> None:
@@ -64,12 +63,10 @@ class Course:
         return torch.tensor(values, device=self._student.device)
 
 
-class PairCourse(Course):
+class PairCourse(SimilarityCourse):
     def __init__(self, student: Student, identity: object, data: LabelledPairs, batch_size: int, margin: float) -> None:
         super().__init__(student, identity, data.dev, batch_size)
-        self._train = Dataset.from_dict(
-            dict(zip(("first", "second", "label"), zip(*data.train, strict=True), strict=True))
-        )
+        self._train = data.train
         self._lengths = [len(first) + len(second) for first, second, _ in data.train]
         self._is_graded, self._margin = data.is_graded, margin
 
@@ -77,7 +74,7 @@ class PairCourse(Course):
         return by_length(self._lengths, self._batch_size * sum(self._lengths) // len(self._lengths), random)
 
     def loss(self, batch: list[int], random: Random) -> Any:
-        student, (firsts, seconds, labels) = self._student, self._train[batch].values()
+        student, (firsts, seconds, labels) = self._student, _columns(self._train, batch)
         if student.kind == "reranker":
             return self._cross_encoder_loss(list(zip(firsts, seconds, strict=True)), labels, random)
         vectors = [student.embed(firsts, 0), student.embed(seconds, 1)]
@@ -95,7 +92,7 @@ class PairCourse(Course):
         return {"average_precision": average_precision(scores, truth)} | verdicts
 
 
-class SearchCourse(Course):
+class SearchCourse(SimilarityCourse):
     def __init__(
         self, student: Student, identity: object, data: JudgedQueries, batch_size: int, miner: Student
     ) -> None:
@@ -109,8 +106,7 @@ class SearchCourse(Course):
         super().__init__(student, identity, dev, batch_size)
         self._relevant = [set(relevant) for _, relevant in queries]
         self._negatives = [mined[_SKIPPED:] or mined for mined in negatives]
-        rows = [(number, text, document) for number, (text, relevant) in enumerate(data.train) for document in relevant]
-        self._train = Dataset.from_dict(dict(zip(("query", "text", "document"), zip(*rows, strict=True), strict=True)))
+        self._train = [(n, text, document) for n, (text, relevant) in enumerate(data.train) for document in relevant]
 
     def batches(self, random: Random) -> Sequence[list[int]]:
         order = random.sample(range(len(self._train)), len(self._train))
@@ -122,7 +118,7 @@ class SearchCourse(Course):
         return [order[start : start + size] for start in range(0, len(order), size)]
 
     def loss(self, batch: list[int], random: Random) -> Any:
-        student, (queries, texts, positives) = self._student, self._train[batch].values()
+        student, (queries, texts, positives) = self._student, _columns(self._train, batch)
         mined = [self._negatives[query] for query in queries]
         hard = [random.sample(some, min(_NEGATIVES[student.kind], len(some))) for some in mined]
         if student.kind == "reranker":
@@ -153,6 +149,10 @@ class SearchCourse(Course):
             for numbers in lists.values()
         ]
         return {name: float(np.mean([row[name] for row in rows])) for name in ("ndcg@10", "mrr@10")}
+
+
+def _columns(examples: Sequence[Sequence[Any]], batch: list[int]) -> list[list[Any]]:
+    return list(map(list, zip(*(examples[number] for number in batch), strict=True)))
 
 
 def _mine(miner: Student, data: JudgedQueries) -> list[list[int]]:

@@ -6,12 +6,12 @@ import numpy as np
 
 from retr.errors import InputError
 from retr.indexers.tables import Mask
-from retr.ingest.options import Progress, no_progress
 from retr.matching.arrays import Floats
 from retr.matching.calibration import Calibration
 from retr.matching.judges import ModelName
 from retr.matching.pair_files import read_pairs
 from retr.matching.sameness import judge_pairs
+from retr.progress import Progress, no_progress
 from retr.readers.sources import Data
 from retr.tasks.similarity.data import is_graded, labels_of
 from retr.tasks.similarity.metrics import average_precision, calibration_error, correlations, verdict_metrics

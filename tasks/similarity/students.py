@@ -10,7 +10,6 @@ import transformers
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.util import batch_to_device
 
-from retr.errors import ModelError
 from retr.matching.arrays import Floats
 from retr.matching.calibration import Meaning
 from retr.models.catalog import MAX_TOKENS
@@ -18,6 +17,7 @@ from retr.models.convert.original import prefixes_of
 from retr.models.encoder import Vectors
 from retr.models.runtime import Kind
 from retr.models.source import ModelRef
+from retr.tasks.learning.bases import half_precision, has_bfloat16, loading
 
 _TEXTS_AT_ONCE = 64
 
@@ -30,30 +30,29 @@ class Student:
         self._limit(min(self._own_limit or MAX_TOKENS, max_tokens))
         query, passage = _declare_prefixes(self.model, base.name) if kind == "encoder" else ("", "")
         self._prompts = query, passage if meaning == "relevance" else query
-        self._is_bfloat16 = _bfloat16_helps(device)
         body = getattr(self.model.transformers_model, "base_model", self.model)
         # The loop gives what is outside the encoder, which is a cross-encoder's head, a rate of its own.
         self.network = torch.nn.ModuleDict({"encoder": body, "whole": self.model}).eval()
         if isinstance(body, transformers.PreTrainedModel):
             _freeze_large_vocabulary(body)
-            if self._is_bfloat16 and device.type == "cpu":
+            if has_bfloat16(device) and device.type == "cpu":
                 body.set_attn_implementation("eager")  # The fused kernel's backward pass is three times slower.
 
     def embed(self, texts: Sequence[str], side: int) -> Any:
         features = self.model.preprocess(list(texts), prompt=self._prompts[side] or None)
-        with self._precision():
+        with half_precision(self.device):
             vectors = self.model(batch_to_device(features, self.device))["sentence_embedding"]
         return torch.nn.functional.normalize(vectors.float())
 
     def logits(self, pairs: Sequence[tuple[str, str]]) -> Any:
-        with self._precision():
+        with half_precision(self.device):
             return (
                 self.model(batch_to_device(self.model.preprocess(list(pairs)), self.device))["scores"].float().view(-1)
             )
 
     def vectors(self, texts: Sequence[str], side: int) -> Vectors:
         distinct = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        with self._precision():
+        with half_precision(self.device):
             vectors = self.model.encode(
                 list(distinct), prompt=self._prompts[side], batch_size=_TEXTS_AT_ONCE, show_progress_bar=False
             )
@@ -65,7 +64,7 @@ class Student:
             return np.asarray(np.vecdot(self.vectors(firsts, 0), self.vectors(seconds, 1)), float)
         orders = [(firsts, seconds), (seconds, firsts)][: 1 + (self.meaning == "sameness")]
         options = {"batch_size": _TEXTS_AT_ONCE, "activation_fn": torch.nn.Identity(), "show_progress_bar": False}
-        with self._precision():
+        with half_precision(self.device):
             scores = [self.model.predict(list(zip(*order, strict=True)), **options) for order in orders]
         return np.asarray(np.mean(scores, axis=0), float)
 
@@ -77,22 +76,15 @@ class Student:
         if self.model.transformers_model is not None:  # Static embeddings take any length.
             self.model.max_seq_length = tokens
 
-    def _precision(self) -> Any:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self._is_bfloat16)
-
 
 def _load(kind: Kind, base: ModelRef, device: Any) -> Any:
-    transformers.logging.set_verbosity_error()  # That a new head is untrained is no news.
-    transformers.logging.disable_progress_bar()
-    options = {"revision": None if base.local else base.revision, "device": str(device)}
-    try:
+    options = {"revision": base.hub_revision, "device": str(device)}
+    with loading(f"{base.name!r} as a base"):
         if kind == "encoder":
             return SentenceTransformer(base.name, **options, model_kwargs={"dtype": torch.float32})
         # A classifier of several labels gets a new head too.
         arguments = {"dtype": torch.float32, "ignore_mismatched_sizes": True}
         return CrossEncoder(base.name, num_labels=1, **options, model_kwargs=arguments)
-    except Exception as error:  # The libraries raise nothing more specific.
-        raise ModelError(f"Cannot train from {base.name!r}: {' '.join(str(error).split())[:300]}") from error
 
 
 def _declare_prefixes(model: Any, name: str) -> tuple[str, str]:
@@ -107,10 +99,3 @@ def _freeze_large_vocabulary(body: Any) -> None:
     each step, and most of each checkpoint."""
     table = body.get_input_embeddings().weight
     table.requires_grad_(2 * table.numel() < sum(weight.numel() for weight in body.parameters()))
-
-
-def _bfloat16_helps(device: Any) -> bool:
-    if device.type != "cpu":
-        return bool(device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False))
-    # Other processors emulate it, many times slower.
-    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from retr.arguments import require_positive
 from retr.errors import ModelError, UsageError
 from retr.indexers.files import publish_folder, unique_name
-from retr.ingest.options import Progress, no_progress
 from retr.matching.calibration import CALIBRATION_FILE
 from retr.matching.judges import ModelName
 from retr.models.runtime import Kind
 from retr.models.source import ModelRef, pin
+from retr.progress import Progress, no_progress
 from retr.readers.sources import Data
 from retr.tasks.learning.folder import prepare_output
-from retr.tasks.learning.schedule import Schedule, require_positive
+from retr.tasks.learning.schedule import Schedule
 from retr.tasks.similarity.data import JudgedQueries, LabelledPairs, read_examples
 from retr.text.language import defaults_for
 
@@ -148,7 +149,7 @@ def _learn(
     import torch
 
     from retr.tasks.learning.loop import choose_device, fit
-    from retr.tasks.similarity.courses import Course, PairCourse, SearchCourse
+    from retr.tasks.similarity.courses import PairCourse, SearchCourse, SimilarityCourse
     from retr.tasks.similarity.students import Student
 
     place = choose_device(device)
@@ -165,7 +166,7 @@ def _learn(
         (examples, base.revision, recipe),
         min(recipe.batch_size, max(len(examples.train) // _FEWEST_BATCHES, 4)),
     )
-    course: Course
+    course: SimilarityCourse
     if isinstance(examples, LabelledPairs):
         course = PairCourse(student, identity, examples, size, recipe.margin)
     else:

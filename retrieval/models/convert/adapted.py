@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from retr.models.catalog import MAX_TOKENS
+from retr.models.convert.parts import bare_tokenizer, merge_adapter
 from retr.models.convert.probes import Probe, read_probes
 from retr.models.runtime import Feed, Spec
-from retr.models.words import ADAPTER_FILE, Base, Pieces
+from retr.models.words import Base, Pieces
 from retr.text.sentences import split_sentences
 
 
@@ -31,9 +31,7 @@ def load_base(location: str, revision: str | None, layers: int | None) -> tuple[
     if hasattr(model, "pooler"):
         model.pooler = None
     wrapped = AutoTokenizer.from_pretrained(location, revision=revision)
-    tokenizer = Tokenizer.from_str(wrapped.backend_tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+    tokenizer = bare_tokenizer(wrapped)
     positions = getattr(config, "max_position_embeddings", MAX_TOKENS + 2) - 2  # RoBERTa reserves two.
     return model, tokenizer, min(wrapped.model_max_length, positions, MAX_TOKENS)
 
@@ -48,10 +46,7 @@ class Adapted:
     def load(cls, folder: Path) -> "Adapted":
         base = Base.of(folder)
         model, tokenizer, max_tokens = load_base(base.location(folder), base.revision, base.layers)
-        adapter = load_file(folder / ADAPTER_FILE)
-        for layer in {name.rpartition(".")[0] for name in adapter}:
-            change = adapter[f"{layer}.up"].float() @ adapter[f"{layer}.down"].float()
-            model.get_submodule(layer).weight.data += change
+        merge_adapter(model, folder)
         return cls(model.eval(), tokenizer, Spec("words", max_tokens, "", "", False, None))
 
     @property

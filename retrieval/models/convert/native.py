@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from retr.models.convert.adapted import Adapted
 from retr.models.convert.graph import CONTRIB, OUTPUT, Graph
 from retr.models.convert.original import Original
+from retr.models.convert.parts import array_of
 
 
 class UnsupportedError(Exception):
@@ -38,10 +39,6 @@ def build(original: Original | Adapted) -> Graph:
         raise UnsupportedError
     builder.graph.op("Identity", result, output=OUTPUT)
     return builder.graph
-
-
-def _array(parameter: Any) -> NDArray[np.float32]:
-    return np.asarray(parameter.detach().numpy(), np.float32)
 
 
 class _Builder:
@@ -83,9 +80,9 @@ class _Builder:
         embeddings, config = model.embeddings, model.config
         types = embeddings.token_type_embeddings
         first_position = 0 if config.model_type == "bert" else embeddings.padding_idx + 1
-        positions = _array(embeddings.position_embeddings.weight)[first_position:]
+        positions = array_of(embeddings.position_embeddings.weight)[first_position:]
         states = self.op("Add", self.embed(embeddings.word_embeddings, "ids"), self.leading(positions, [0]))
-        states = self.op("Add", states, self.embed(types, "types") if self.has_types else _array(types.weight)[0])
+        states = self.op("Add", states, self.embed(types, "types") if self.has_types else array_of(types.weight)[0])
         states = self.norm(states, embeddings.LayerNorm)
         for layer in model.encoder.layer:
             attention, output = layer.attention.self, layer.attention.output
@@ -126,7 +123,7 @@ class _Builder:
     def rotation_tables(self, rotary: Any, kind: str) -> list[str]:
         if rotary.rope_type[kind] != "default":
             raise UnsupportedError
-        angles = np.outer(np.arange(self.max_tokens), _array(getattr(rotary, f"{kind}_inv_freq")))
+        angles = np.outer(np.arange(self.max_tokens), array_of(getattr(rotary, f"{kind}_inv_freq")))
         return [self.graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
 
     def rotate(self, states: str, tables: list[str], config: Any) -> str:
@@ -138,19 +135,19 @@ class _Builder:
         return self.op("Attention", queries, keys, values, *mask, q_num_heads=heads, kv_num_heads=heads)
 
     def embed(self, table: Any, ids: str) -> str:
-        return self.op("Gather", _array(table.weight), self.graph.input(ids))
+        return self.op("Gather", array_of(table.weight), self.graph.input(ids))
 
     def linear(self, states: str, layer: Any, part: int = 0, parts: int = 1) -> str:
         """Apply a layer, or one of the equal parts that it is a concatenation of."""
-        product = self.op("MatMul", states, np.split(_array(layer.weight), parts)[part].T)
+        product = self.op("MatMul", states, np.split(array_of(layer.weight), parts)[part].T)
         if layer.bias is None:
             return product
-        return self.op("Add", product, np.split(_array(layer.bias), parts)[part])
+        return self.op("Add", product, np.split(array_of(layer.bias), parts)[part])
 
     def norm(self, states: str, layer: Any) -> str:
         if type(layer).__name__ == "Identity":
             return states
-        parameters = [_array(parameter) for parameter in (layer.weight, layer.bias) if parameter is not None]
+        parameters = [array_of(parameter) for parameter in (layer.weight, layer.bias) if parameter is not None]
         return self.op("LayerNormalization", states, *parameters, epsilon=layer.eps)
 
     def activate(self, states: str, name: str) -> str:

@@ -12,6 +12,7 @@ from transformers import AutoConfig
 
 from retr.errors import ModelError
 from retr.models.catalog import MAX_TOKENS, is_classifier, undeclared_prefixes
+from retr.models.convert.parts import bare_tokenizer
 from retr.models.convert.probes import Probe, read_probes
 from retr.models.runtime import Feed, Kind, Spec, feed
 
@@ -39,9 +40,7 @@ class Original:
                 raise ModelError("it is a cross-encoder, which gives no vectors; use it as the re-ranker")
         model.eval()
         max_tokens = int(min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS))
-        tokenizer = Tokenizer.from_str(getattr(model.tokenizer, "backend_tokenizer", model.tokenizer).to_str())
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
+        tokenizer = bare_tokenizer(model.tokenizer)
         if type(model[0]).__name__ == "StaticEmbedding":
             tokenizer.post_processor = None
             model.tokenizer.no_truncation()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from retr.models.convert.graph import OUTPUT, Graph
+from retr.models.convert.parts import array_of
 
 _INTEGERS = ("ids", "lengths")
 
@@ -33,10 +34,6 @@ def build(model: Any, max_tokens: int) -> tuple[Stepwise, Stepwise]:
     return family(model, max_tokens).read(), family(model, max_tokens).step()
 
 
-def _array(parameter: Any) -> NDArray[np.float32]:
-    return np.asarray(parameter.detach().numpy(), np.float32)
-
-
 class _Builder:
     def __init__(self, model: Any, max_tokens: int) -> None:
         self.model, self.config, self.max_tokens = model, model.config, max_tokens
@@ -44,7 +41,7 @@ class _Builder:
         self.op, self.input = self.graph.op, self.graph.input
 
     def embed(self, ids: str) -> str:
-        return self.op("Gather", _array(self.model.get_input_embeddings().weight), ids)
+        return self.op("Gather", array_of(self.model.get_input_embeddings().weight), ids)
 
     def length(self, tensor: str) -> str:
         return self.op("Shape", tensor, start=1, end=2)
@@ -70,7 +67,7 @@ class _Builder:
         return self.op("Gelu", states, approximate="none" if name == "gelu" else "tanh")
 
     def finish(self, states: str, scale: float = 1.0) -> Stepwise:
-        weight = _array(self.model.lm_head.weight).T * np.float32(scale)
+        weight = array_of(self.model.lm_head.weight).T * np.float32(scale)
         # For int8's sake: what all tokens share changes no choice among them, and some channels are far larger
         # than the rest, with weights to match.
         weight = weight - weight.mean(axis=1, keepdims=True)
@@ -113,7 +110,7 @@ class _T5(_Builder):
         return self.finish(self.norm(states, decoder.final_layer_norm), self.config.d_model**-0.5 if is_scaled else 1)
 
     def bias(self, stack: Any) -> NDArray[np.float32]:
-        return _array(stack.block[0].layer[0].SelfAttention.compute_bias(self.max_tokens, self.max_tokens))
+        return array_of(stack.block[0].layer[0].SelfAttention.compute_bias(self.max_tokens, self.max_tokens))
 
     def feed_forward(self, states: str, layer: Any) -> str:
         dense, normed = layer.DenseReluDense, self.norm(states, layer.layer_norm)
@@ -124,16 +121,16 @@ class _T5(_Builder):
         return self.op("Add", states, self.linear(hidden, dense.wo))
 
     def linear(self, states: str, layer: Any) -> str:
-        return self.op("MatMul", states, _array(layer.weight).T)
+        return self.op("MatMul", states, array_of(layer.weight).T)
 
     def norm(self, states: str, layer: Any) -> str:
-        return self.op("RMSNormalization", states, _array(layer.weight), epsilon=self.config.layer_norm_epsilon)
+        return self.op("RMSNormalization", states, array_of(layer.weight), epsilon=self.config.layer_norm_epsilon)
 
 
 class _Gpt2(_Builder):
     def read(self) -> Stepwise:
         ids = self.op("Slice", self.input("ids"), [0], [-1], [1])  # The last token is the first step's.
-        places = self.op("Slice", _array(self.model.transformer.wpe.weight), [0], self.length(ids), [0])
+        places = self.op("Slice", array_of(self.model.transformer.wpe.weight), [0], self.length(ids), [0])
         states = self.op("Add", self.embed(ids), places)
         for block in self.model.transformer.h:
             queries, *pair = self.project(states, block)
@@ -144,7 +141,7 @@ class _Gpt2(_Builder):
 
     def step(self) -> Stepwise:
         transformer, done = self.model.transformer, self.length(self.input("past0"))
-        places = self.op("Gather", _array(transformer.wpe.weight), self.op("Add", self.input("lengths"), done))
+        places = self.op("Gather", array_of(transformer.wpe.weight), self.op("Add", self.input("lengths"), done))
         states = self.op("Unsqueeze", self.op("Add", self.embed(self.input("ids")), places), [1])
         mask = self.op("Pad", self.input("mask"), self.op("Concat", [0] * 7, self.op("Add", done, [1]), axis=0))
         for number, block in enumerate(transformer.h):
@@ -166,8 +163,8 @@ class _Gpt2(_Builder):
         )
 
     def linear(self, states: str, layer: Any, part: int = 0, parts: int = 1) -> str:
-        weight, bias = (np.split(_array(parameter), parts, axis=-1)[part] for parameter in (layer.weight, layer.bias))
+        weight, bias = (np.split(array_of(parameter), parts, axis=-1)[part] for parameter in (layer.weight, layer.bias))
         return self.op("Add", self.op("MatMul", states, weight), bias)
 
     def norm(self, states: str, layer: Any) -> str:
-        return self.op("LayerNormalization", states, _array(layer.weight), _array(layer.bias), epsilon=layer.eps)
+        return self.op("LayerNormalization", states, array_of(layer.weight), array_of(layer.bias), epsilon=layer.eps)

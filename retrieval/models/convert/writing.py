@@ -10,7 +10,6 @@ import numpy as np
 import torch
 import transformers
 from onnx import helper
-from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 from retr.errors import ModelError
@@ -19,10 +18,11 @@ from retr.models.convert import stepwise
 from retr.models.convert.calibrate import Floats, choose_recipes, linear_layers
 from retr.models.convert.checked import MIN_FIDELITY, MIN_FLOAT_FIDELITY, fidelity
 from retr.models.convert.graph import CONTRIB, Graph
+from retr.models.convert.parts import bare_tokenizer, merge_adapter
 from retr.models.convert.probes import read_probes
 from retr.models.convert.quantise import halve_embeddings, overflow_test, quantise
 from retr.models.runtime import MODEL_FILE, OVERFLOW_FILE, SPEC_FILE, TOKENIZER_FILE, Feed, Spec, open_session
-from retr.models.words import ADAPTER_FILE, Base
+from retr.models.words import Base
 from retr.models.writer import ENDS_FILE, STEP_FILE, Writer
 
 _BLOCK = 128
@@ -37,17 +37,14 @@ def load_language_model(location: str, revision: str | None) -> tuple[Any, Token
     if wrapped.eos_token_id is None or not (config.is_encoder_decoder or is_causal):
         raise ValueError("it does not write text, as a T5-style or GPT-2-style model does")
     family = transformers.AutoModelForCausalLM if is_causal else transformers.AutoModelForSeq2SeqLM
-    tokenizer = Tokenizer.from_str(wrapped.backend_tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+    tokenizer = bare_tokenizer(wrapped)
     return family.from_pretrained(location, revision=revision, dtype=torch.float32), tokenizer, wrapped.eos_token_id
 
 
 def load_adapted(folder: Path) -> tuple[Any, Tokenizer, int]:
-    base, adapter = Base.of(folder), load_file(folder / ADAPTER_FILE)
+    base = Base.of(folder)
     model, tokenizer, end = load_language_model(base.location(folder), base.revision)
-    for layer in {name.rpartition(".")[0] for name in adapter}:
-        model.get_submodule(layer).weight.data += adapter[f"{layer}.up"].float() @ adapter[f"{layer}.down"].float()
+    merge_adapter(model, folder)
     return model.eval(), tokenizer, end
 
 
