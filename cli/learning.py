@@ -169,7 +169,7 @@ def eval_coref(
 def run_training(
     task: str, train: Callable[..., "Trained"], usual: "Schedule", context: typer.Context, *own: str
 ) -> None:
-    """Those of a command's options that are a schedule's change the usual one. The rest, but its `own`, go to `train`."""
+    """Options that are a schedule's change the usual one. The rest, but the command's `own`, go to `train`."""
     given, scheduled = context.params, [field.name for field in fields(usual)]
     schedule = replace(usual, **{name: given[name] for name in scheduled if given.get(name) is not None})
     began = time.monotonic()

@@ -1,6 +1,7 @@
 """Assembles the commands, and turns errors into one message and an exit status."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -77,7 +78,7 @@ def run() -> None:
     log.setLevel(logging.DEBUG if os.environ.get("RETR_DEBUG") else logging.INFO)
     try:
         try:
-            app()
+            app(windows_expand_args=False)  # It would rewrite queries, and make each file of a glob a source.
         finally:
             sys.stdout.flush()
     except RetrError as error:
@@ -86,6 +87,7 @@ def run() -> None:
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits.
-        if not isinstance(error, BrokenPipeError):
+        is_closed_pipe = isinstance(error, BrokenPipeError) or (os.name == "nt" and error.errno == errno.EINVAL)
+        if not is_closed_pipe:
             notice(f"Error: {error}")
         sys.exit(1)

@@ -9,7 +9,7 @@ from typing import Any
 import faiss
 import numpy as np
 
-from retr.indexers.neighbours import exact_neighbours, train_on_gpu_if_any
+from retr.indexers.neighbours import exact_neighbours, train
 from retr.indexers.vectors import LEAST_DEPTH, Effort, Halves, Scores, VectorSearch, to_floats, to_units
 
 CLUSTERED_FROM = 200_000  # Below this, scanning every code takes under a millisecond.
@@ -47,8 +47,7 @@ def _built(vectors: Halves) -> Any:
     sample = to_floats(vectors[np.sort(np.random.default_rng(0).choice(len(vectors), size, replace=False))])
     if clusters:
         inner.cp.niter, inner.cp.min_points_per_centroid = _ROUNDS, 1
-    with train_on_gpu_if_any(inner):
-        index.train(sample)
+    train(index, inner, sample)
     for start in range(0, len(vectors), _BLOCK):
         index.add(to_floats(vectors[start : start + _BLOCK]))
     return index
@@ -95,8 +94,13 @@ class _Trial:
         search = VectorSearch(self._vectors, Effort(rescored, [probes] * 2 * bool(probes), 0), lambda: self._index)
         asked = slice(_QUERIES * LEAST_DEPTH * 10 // max(depth, 10 * LEAST_DEPTH))  # A deep list tells more.
         depth = min(depth, len(self._vectors))
-        found = [
-            min(int((search.nearest(query, depth, None)[1] >= truth[depth - 1] - 1e-5).sum()), depth)
-            for query, truth in zip(self._queries[asked], self._true_scores, strict=False)
-        ]
+        if depth * rescored >= len(self._vectors):
+            return 1.0  # Every row is scored.
+
+        def count_true(query: Scores, truth: Scores) -> int:
+            rows = search.propose(query, depth, None, len(self._vectors))
+            # Too few rows in the clusters would mean a full scan, which is what the index is there to spare.
+            return 0 if rows is None else min(int((search.score(query, rows) >= truth[depth - 1] - 1e-5).sum()), depth)
+
+        found = list(map(count_true, self._queries[asked], self._true_scores))
         return sum(found) / len(found) / depth

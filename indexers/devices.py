@@ -1,7 +1,8 @@
-"""Whether work may go to a GPU."""
+"""Whether work may go to a GPU, and to FAISS."""
 
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from functools import cache
 from retr.errors import UsageError
 
 AUTO, CPU, CUDA = "auto", "cpu", "cuda"
+IS_MACOS = sys.platform == "darwin"
 
 _chosen: ContextVar[str | None] = ContextVar("device", default=None)
 
@@ -34,7 +36,12 @@ def asked_device() -> str:
 
 def may_use_gpu() -> bool:
     name = asked_device()
-    return name == CUDA or (name == AUTO and _has_driver())
+    return not IS_MACOS and (name == CUDA or (name == AUTO and _has_driver()))
+
+
+def may_load_faiss() -> bool:
+    """On macOS, FAISS and torch each bring an OpenMP runtime, and the second one to start ends the process."""
+    return not (IS_MACOS and "torch" in sys.modules)
 
 
 @cache

@@ -4,6 +4,8 @@ import hashlib
 import mmap
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +13,8 @@ from pathlib import Path
 from typing import TypeVar
 
 PARTIAL_SUFFIX = ".partial"
+
+IS_WINDOWS = os.name == "nt"
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
@@ -39,14 +43,30 @@ def unique_name() -> str:
     return uuid.uuid4().hex[:12]
 
 
-def sync(path: Path) -> None:
+def patiently(action: Callable[..., Done], *arguments: Path) -> Done:
+    """Windows refuses to rename a file that someone has open, and to open one that is being replaced."""
+    for attempt in range(12 if IS_WINDOWS else 0):
+        with suppress(PermissionError):
+            return action(*arguments)
+        time.sleep(2**attempt / 1000)
+    return action(*arguments)
+
+
+def sync(path: Path, *, is_commit: bool = False) -> None:
     """Flush a file, or a folder's list of files, to the disk."""
     is_folder = path.is_dir()
-    if is_folder and os.name == "nt":  # Windows cannot open a folder.
+    if is_folder and IS_WINDOWS:  # It cannot open a folder.
         return
     descriptor = os.open(path, os.O_RDONLY if is_folder else os.O_RDWR)
     try:
         os.fsync(descriptor)
+        if (
+            sys.platform == "darwin" and is_commit
+        ):  # There, the drive may still hold back or reorder all that was flushed.
+            import fcntl
+
+            with suppress(OSError):  # Not every file system can.
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
 
@@ -57,13 +77,13 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f"{path.name}.{unique_name()}{PARTIAL_SUFFIX}")
     try:
         yield draft
-        sync(draft)
+        sync(draft, is_commit=True)
         with suppress(FileNotFoundError):
             shutil.copymode(path, draft)  # A private file stays private.
-        draft.replace(path)
+        patiently(draft.replace, path)
     finally:
         draft.unlink(missing_ok=True)
-    sync(path.parent)
+    sync(path.parent, is_commit=True)
 
 
 def replace_file(path: Path, contents: bytes) -> None:
@@ -74,5 +94,5 @@ def replace_file(path: Path, contents: bytes) -> None:
 def publish_folder(draft: Path, path: Path) -> None:
     for entry in (*draft.rglob("*"), draft):
         sync(entry)
-    draft.rename(path)
+    patiently(draft.rename, path)
     sync(path.parent)

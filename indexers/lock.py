@@ -34,7 +34,9 @@ def writer_lock(folder: Path, wait: float) -> Iterator[None]:
     try:
         with suppress(OSError):  # A full disk must not stop a writer that has come to free it.
             started = time.strftime("%Y-%m-%d %H:%M:%S")
-            (folder / HOLDER_FILE).write_text(f"process {os.getpid()} on {platform.node()} (since {started})")
+            (folder / HOLDER_FILE).write_text(
+                f"process {os.getpid()} on {platform.node()} (since {started})", "utf-8", "replace"
+            )
         yield
     finally:
         with suppress(OSError):
@@ -44,5 +46,5 @@ def writer_lock(folder: Path, wait: float) -> Iterator[None]:
 
 def _holder(folder: Path) -> str:
     with suppress(OSError):
-        return (folder / HOLDER_FILE).read_text() or "another process"
+        return (folder / HOLDER_FILE).read_text("utf-8", "replace") or "another process"
     return "another process"

@@ -7,7 +7,7 @@ from typing import Any
 
 from retr.errors import DamagedIndexError, IndexNotFoundError, StoreError
 from retr.indexers.fields import Fields, new_fields
-from retr.indexers.files import replace_file
+from retr.indexers.files import patiently, replace_file
 
 FORMAT_VERSION = 1
 
@@ -80,7 +80,7 @@ class Manifest:
 
 def read_manifest(folder: Path) -> bytes:
     try:
-        return (folder / MANIFEST_FILE).read_bytes()
+        return patiently((folder / MANIFEST_FILE).read_bytes)
     except (FileNotFoundError, NotADirectoryError):
         if (folder / SEGMENTS_FOLDER).exists() and not (folder / MANIFEST_FILE).exists():
             # The first manifest precedes the first segment. A writer that took this for a new index would

@@ -14,6 +14,7 @@ import pyarrow as pa
 from retr.errors import DamagedIndexError
 from retr.indexers import vectors
 from retr.indexers.batch import Batch
+from retr.indexers.devices import may_load_faiss
 from retr.indexers.fields import Fields
 from retr.indexers.files import checksum, sync, two_at_a_time, unique_name
 from retr.indexers.manifest import SEGMENTS_FOLDER, SegmentEntry, StoredFile
@@ -145,7 +146,7 @@ def seal(folder: Path, documents: int, passages: int, fields: Fields) -> Segment
 
 
 def needs_candidates(entry: SegmentEntry) -> bool:
-    return entry.effort is None and entry.passages >= vectors.APPROXIMATE_FROM
+    return entry.effort is None and entry.passages >= vectors.APPROXIMATE_FROM and may_load_faiss()
 
 
 def with_candidates(index: Path, entry: SegmentEntry) -> SegmentEntry:
@@ -164,10 +165,9 @@ def damaged_files(index: Path, entry: SegmentEntry, names: Sequence[str] = ()) -
         try:
             if open_file(index, entry, name, checksum) != entry.files[name].sha256:
                 return False
-            # Another version of FAISS may have written it.
-            return name != CANDIDATES_FILE or bool(
-                open_file(index, entry, name, lambda p: _read_candidates(_map_bytes(p), p))
-            )
+            if name == CANDIDATES_FILE and may_load_faiss():  # Another version of FAISS may have written it.
+                open_file(index, entry, name, lambda path: _read_candidates(_map_bytes(path), path))
+            return True
         except DamagedIndexError:
             return False
 

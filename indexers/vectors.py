@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from retr.indexers.devices import may_load_faiss
 from retr.indexers.tables import Mask, Rows
 
 Halves = NDArray[np.float16]
@@ -74,14 +75,14 @@ class VectorSearch:
         if self._is_small and count > total // 8:
             scores = np.vecdot(self._floats, query)
             return (np.arange(total), scores) if allowed is None else (np.flatnonzero(allowed), scores[allowed])
-        rows = self._propose(query, max(wanted, LEAST_DEPTH), allowed, count)
+        rows = self.propose(query, max(wanted, LEAST_DEPTH), allowed, count)
         if rows is None:
             rows = np.arange(total) if allowed is None else np.flatnonzero(allowed)
         return rows, self.score(query, rows)
 
-    def _propose(self, query: Scores, depth: int, allowed: Mask | None, count: int) -> Rows | None:
+    def propose(self, query: Scores, depth: int, allowed: Mask | None, count: int) -> Rows | None:
         """None where scoring every allowed row is cheaper."""
-        if self._effort is None or not count:
+        if self._effort is None or not count or not may_load_faiss():
             return None
         # A filter makes the search deeper, and so wider, until it leaves enough. A selector would not widen it, so
         # it would miss much where the filter shuts out the query's own neighbourhood.

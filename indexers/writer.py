@@ -39,6 +39,7 @@ from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Mask, Rows, map_table
 
 _SEGMENT_NAME = re.compile(r"[0-9a-f]{12}")
+_UNUSABLE_IN_PATH = re.compile(r"[\\\ud800-\udfff]")
 
 
 @contextmanager
@@ -46,6 +47,8 @@ def exclusive(folder: Path, wait: float) -> Iterator[None]:
     """Hold the lock, clear up after the last writer and after this one, and report a failing disk."""
     if folder.is_file():
         raise StoreError(f"{folder} is a file, and an index is a folder.")
+    if _UNUSABLE_IN_PATH.search(folder.as_posix()):
+        raise StoreError(f"DuckDB cannot use the path {folder}, which has a backslash or is not valid Unicode.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with writer_lock(folder, wait):

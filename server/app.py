@@ -1,5 +1,6 @@
 """Assembles the HTTP server."""
 
+import mimetypes
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from retr.server.service import Service
 MAX_PENDING = 64
 
 _PAGE = Path(__file__).parent / "page"
+_PAGE_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml", ".html": "text/html"}
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": answers.Problem, "description": "The request is refused, for the reason given."},
     413: {"description": f"The body is over {MAX_BODY_BYTES >> 20} MB.", "content": {"text/plain": {}}},
@@ -80,6 +82,8 @@ def create_app(index: Index, access: Access | None = None, *, max_pending: int =
     async def page() -> Response:
         return FileResponse(_PAGE / "index.html")
 
+    for suffix, kind in _PAGE_TYPES.items():  # Windows takes them from its registry, where they are often wrong.
+        mimetypes.add_type(kind, suffix)
     app.mount("/page", StaticFiles(directory=_PAGE, follow_symlink=True), "page")  # Some installers link files.
     return app
 

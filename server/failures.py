@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from retr import errors
+from retr.errors import RetrError
 from retr.text.mending import well_formed
 
 _STATUSES: dict[type[errors.RetrError], int] = {

@@ -6,6 +6,9 @@ from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+import pyarrow.compute as pc
+
 from retr.enrich.finding import require
 from retr.errors import IndexNotFoundError, InputError, SettingsError, UsageError
 from retr.indexers import records
@@ -110,7 +113,8 @@ def _decide(
         refuse_conflicts(settings, choices)
     elif not options.dry_run:
         sample = [document.opening() for document in from_rows(run.table, evenly_spaced(len(run.table)))]
-        settings = without_stale_fits(choose(settings, choices, sample, snapshot.folder / MODELS_FOLDER), settings)
+        fresh = replace(settings, vector_size=None)
+        settings = without_stale_fits(choose(fresh, choices, sample, snapshot.folder / MODELS_FOLDER), settings)
     settings = _with_supply(
         settings, run, snapshot.folder, is_settled=bool(len(snapshot.documents)) or not options.dry_run
     )
@@ -138,7 +142,8 @@ def _with_supply(settings: Settings, run: Validated, index: Path, *, is_settled:
     if supply.field and not supply.taken and not settings.vector_field and len(run.table):
         raise InputError(f"No record has a vector in {supply.field!r}.")
     if supply.taken:
-        sample = from_rows(run.table, evenly_spaced(len(run.table)))
+        rows = np.flatnonzero(pc.binary_length(run.table["vector"]).to_numpy())
+        sample = from_rows(run.table, rows[evenly_spaced(len(rows))])
         if settings.encoder and is_settled and not fit_encoder(sample, settings.load_encoder(index / MODELS_FOLDER)):
             raise SettingsError(
                 f"These vectors are not from {settings.encoder.model.name}, which encodes this index's queries. Name "

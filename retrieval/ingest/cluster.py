@@ -21,7 +21,7 @@ def import_ray(address: str) -> Any:
     try:
         import ray
     except ModuleNotFoundError as error:
-        raise UsageError("--ray needs Ray: pip install 'retr[ray]'") from error
+        raise UsageError("--ray needs Ray: install retr with its `ray` extra.") from error
     return ray
 
 
@@ -37,7 +37,7 @@ def connected(address: str, **options: Any) -> Iterator[Any]:
             if address == LOCAL:
                 # Even with usage statistics off, a head asks the clouds' metadata addresses where it runs, unless its
                 # home has this file. Workers get the real home back, for its model caches.
-                home = stack.enter_context(tempfile.TemporaryDirectory())
+                home = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
                 starting = {"USERPROFILE" if os.name == "nt" else "HOME": home}
                 options["runtime_env"] = {"env_vars": dict.fromkeys(starting, str(Path.home()))}

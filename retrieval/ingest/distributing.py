@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from retr.enrich.finding import Stages
 from retr.errors import RetrError, StoreError
-from retr.indexers.devices import CUDA, asked_device, device
-from retr.indexers.files import forget_pages, sync, unique_name
+from retr.indexers.devices import AUTO, CUDA, asked_device, device
+from retr.indexers.files import forget_pages, patiently, sync, unique_name
 from retr.indexers.manifest import INCOMING_FOLDER, SEGMENTS_FOLDER, Manifest, SegmentEntry, parse_entry
 from retr.indexers.segment import segment_folder, write_segment
 from retr.indexers.tables import Rows, map_table, write_table
@@ -63,7 +63,8 @@ class RayBuilder:
         try:
             with connected(self._address) as ray:
                 resources = ray.cluster_resources()
-                gpus = int(resources.get("GPU", 0)) if self._job.device != "cpu" else 0
+                gpus = int(resources.get("GPU", 0))
+                gpus = gpus if gpus and _wants_gpus(self._job.device, run) else 0
                 workers = gpus or max(int(resources.get("CPU", 1)), 1)
                 parts = self._write_parts(run, rows, workers)
                 for result in _built(ray, self._job, parts, min(workers, parts), has_gpus=bool(gpus)):
@@ -95,16 +96,22 @@ class RayBuilder:
         self._writer.misfits.update(result["misfits"])
         (segments := self._job.index / SEGMENTS_FOLDER).mkdir(exist_ok=True)
         for entry in map(parse_entry, result["segments"]):
-            segment_folder(self._job.incoming, entry).rename(segments / entry.name)
+            patiently(segment_folder(self._job.incoming, entry).rename, segments / entry.name)
             sync(segments)
             sync(self._job.index)
             yield entry
 
 
+def _wants_gpus(asked: str, run: Validated) -> bool:
+    """Ray counts them whatever build of torch there is. This node may have none itself."""
+    if asked != AUTO or run.supply.taken == len(run.table):
+        return asked == CUDA
+    import torch
+
+    return bool(torch.backends.cuda.is_built())
+
+
 def _built(ray: Any, job: _Job, parts: int, workers: int, *, has_gpus: bool) -> Iterator[dict[str, Any]]:
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
     results = ray.data.from_items([{"part": number} for number in range(parts)], override_num_blocks=parts).map(
         _Worker,
         fn_constructor_args=(replace(job, device=CUDA if has_gpus else job.device),),
@@ -112,11 +119,16 @@ def _built(ray: Any, job: _Job, parts: int, workers: int, *, has_gpus: bool) -> 
         num_cpus=1,
         num_gpus=int(has_gpus),
     )
+    results.context.enable_progress_bars = results.context.print_on_execution_start = False
+    level = (chatter := logging.getLogger("ray.data")).level
+    chatter.setLevel(logging.ERROR)
     try:
         for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
             yield from map(json.loads, batch["result"])
     except ray.exceptions.RayError as error:
         raise RetrError(f"Ray failed: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        chatter.setLevel(level)
 
 
 class _Worker:

@@ -1,6 +1,7 @@
 """Compares a run's records with the index, and refuses a run that would lose documents by accident."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ from retr.errors import InputError, OutOfScopeError
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows
+from retr.ingest.document import from_rows
 from retr.ingest.options import AddOptions
 from retr.ingest.remembering import refuse_another_layout
 from retr.ingest.validation import SourceReport, Validated
@@ -64,6 +66,8 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, visible: Mask, options:
     for identifier in snapshot.documents.values("id", known[~visible[known]][:1]):
         raise OutOfScopeError(f"The id {identifier!r} is taken by a document outside this part of the index.")
     changed = table["digest"].to_numpy()[known_rows] != snapshot.documents.numbers("digest")[known]
+    if not options.overwrite and not run.supply.taken and run.supply.field:
+        changed[changed] = ~_are_the_same_but_for_vectors(table, known_rows[changed], known[changed], snapshot)
     new_sources = np.array(table["source"].take(known_rows).cast(pa.string()).to_pylist(), object)
     moved = new_sources != np.array(snapshot.documents.values("source", known), object)
 
@@ -96,6 +100,17 @@ def settle_sources(
     # Records that join a source say nothing of how its file is read.
     joining = {r.source.name for r in reports if r.source.upserts and r.source.is_named and options.layout == Layout()}
     return held | {r.source.name: r.settings for r in reports if r.source.name not in joining.intersection(held)}
+
+
+def _are_the_same_but_for_vectors(table: pa.Table, rows: Rows, known: Rows, snapshot: Snapshot) -> Mask:
+    """A run that leaves out the array must not discard the vectors that an earlier one gave."""
+
+    def stored(name: str, row: int) -> Any:
+        return snapshot.documents.values(name, known[row : row + 1])[0]
+
+    given = enumerate(from_rows(table, rows))
+    same = ((each.record, each.text_fields) == (stored("record", n), stored("text_fields", n)) for n, each in given)
+    return np.fromiter(same, bool)
 
 
 def _whole_sources(reports: list[SourceReport], options: AddOptions) -> list[str]:

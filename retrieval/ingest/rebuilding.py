@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from retr.ingest.supplied import fit_encoder
 from retr.layout import Layout, lookup, store_text_fields
 from retr.models.copies import keep_copies, remove_other_copies
 from retr.progress import Progress
-from retr.settings import Choices, choose, settings_of, without_stale_fits
+from retr.settings import Choices, Settings, choose, settings_of, without_stale_fits
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +42,12 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     before = settings_of(snapshot)
     settings = choose(before, choices, sample, models)
     spare = None  # The field into which documents' own vectors go, once another encoder replaces them.
-    if (
-        before.vector_field
-        and settings.encoder
-        and not fit_encoder(_documents(snapshot, texts), settings.load_encoder(models))
-    ):
+    if before.vector_field and settings.encoder and not _fit(_documents(snapshot, texts), before, settings, models):
+        if lost := sum(bool(each.vector) and not each.parts()[1] for each in _documents(snapshot, texts)):
+            raise InputError(
+                f"{lost:,} documents have a vector and no text, so with another encoder nothing could find them. "
+                "Name a field with --text, or keep the present encoder."
+            )
         log.warning(
             "The documents' own vectors are not this encoder's. They stay in the field %s.", before.vector_field
         )
@@ -72,6 +74,13 @@ def rebuild(writer: Writer, choices: Choices, text: tuple[str, ...], progress: P
     remove_other_copies(settings.models, models)
     writer.merge()
     return replace(summary, misfits=dict(writer.misfits))
+
+
+def _fit(documents: Iterator[Document], before: Settings, settings: Settings, models: Path) -> bool:
+    """Whether documents' own vectors are the new encoder's. The last one's could pass for those of a tuned copy."""
+    if before.model and settings.model:
+        return before.model.is_same_model(settings.model)
+    return fit_encoder(documents, settings.load_encoder(models))
 
 
 def _without_own_vector(document: Document, field: str | None) -> Document:

@@ -28,7 +28,7 @@ USUAL_FIELD = "vector"
 
 _ROWS_AT_ONCE = 4096
 _SAMPLED, _SAMPLED_CHARACTERS = 9, 1000
-_LEAST_AGREEMENT = 0.3  # Another model's vectors have a cosine near 0 with an encoder's.
+_LEAST_AGREEMENT = 0.6  # Another model's vectors have a cosine near 0 with an encoder's, and a sibling's up to this.
 
 
 class Supply:
@@ -42,12 +42,13 @@ class Supply:
             raise SettingsError(f"This index takes vectors from the field {held_field!r}, not {self.field!r}.")
         self.dimensions, self.taken, self._needed = dimensions, 0, needed
         self._rows = None if given is None or is_field else _rows_of(given)
-        self._row = b""
+        self._row: tuple[bytes, bool] | None = None
+        self._is_sized, self._other_sizes = dimensions is not None, 0
 
     def advance(self) -> None:
         """For every record, good or bad, so that the array's rows stay in step."""
         if self._rows is not None:
-            self._row = next(self._rows, b"")
+            self._row = next(self._rows, None)
             if not self._row:
                 raise InputError("There are more records than vectors.")
 
@@ -63,16 +64,22 @@ class Supply:
                 hint = "" if name else nearest_name(self.field, list(record))
                 raise InputError(f"it has no vector in {self.field!r}{hint}, and there is no encoder to make one")
             return record, b""
-        vector = self._row if name is None else _from_value(record[name], name)
+        vector, is_usable = self._row or _from_value(record[str(name)], str(name))
+        if not is_usable:
+            what = "vector" if name is None else repr(name)
+            raise InputError(f"its {what} must have 1 to {MAX_DIMENSIONS:,} finite numbers, not all of them 0")
         size = len(vector) // VECTOR_TYPE.itemsize
         self.dimensions, self.taken = self.dimensions or size, self.taken + 1
         if size != self.dimensions:
+            self._other_sizes += 1
             raise InputError(f"its vector has {size:,} dimensions, and the others have {self.dimensions:,}")
         return record if name is None else {key: value for key, value in record.items() if key != name}, vector
 
     def finish(self) -> None:
         if self._rows is not None and next(self._rows, None):
             raise InputError("There are more vectors than records.")
+        if not self._is_sized and 2 * self._other_sizes > self.taken:  # Or skipping them would keep the odd one out.
+            raise InputError(f"The first vector has {self.dimensions:,} dimensions, and most others do not. Mend it.")
 
 
 def fit_encoder(sample: Iterable[Document], encoder: Encoder) -> bool:
@@ -87,7 +94,7 @@ def fit_encoder(sample: Iterable[Document], encoder: Encoder) -> bool:
     return not cosines or float(np.median(cosines)) >= _LEAST_AGREEMENT
 
 
-def _from_value(value: Any, name: str) -> bytes:
+def _from_value(value: Any, name: str) -> tuple[bytes, bool]:
     if isinstance(value, str):  # As in a CSV file.
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
@@ -97,27 +104,21 @@ def _from_value(value: Any, name: str) -> bytes:
         vector = _as_stored([value])
     except OverflowError:
         vector = _as_stored([[np.inf]])
-    if not _are_usable(vector)[0]:
-        raise InputError(f"its {name!r} must have 1 to {MAX_DIMENSIONS:,} finite numbers, not all of them 0")
-    return vector.tobytes()
+    return vector.tobytes(), bool(_are_usable(vector)[0])
 
 
-def _rows_of(given: Any) -> Iterator[bytes]:
+def _rows_of(given: Any) -> Iterator[tuple[bytes, bool]]:
     array = _opened(given)
     if array.ndim != 2 or array.dtype.kind not in "fiu":
         raise InputError(
             f"Vectors must be a table of numbers, a row a record, not {array.dtype} of shape {array.shape}."
         )
 
-    def rows() -> Iterator[bytes]:
+    def rows() -> Iterator[tuple[bytes, bool]]:
         for start in range(0, len(array), _ROWS_AT_ONCE):
             # A file is mapped anew for each block, so that it does not all stay in memory.
             block = _as_stored((_opened(given) if _is_path(given) else array)[start : start + _ROWS_AT_ONCE])
-            for row in np.flatnonzero(~_are_usable(block))[:1]:
-                raise InputError(
-                    f"Vector {start + row + 1:,} must have 1 to {MAX_DIMENSIONS:,} finite numbers, not all of them 0."
-                )
-            yield from map(np.ndarray.tobytes, block)
+            yield from zip(map(np.ndarray.tobytes, block), _are_usable(block).tolist(), strict=True)
 
     return rows()
 

@@ -150,7 +150,7 @@ class _Validator:
         if b"\\ud" in stored:
             record = records.load_well_formed(stored)
         id_fields, text_fields = report.layout.id_fields(record), report.layout.text_fields(record)
-        identifier = read_id(record, id_fields) if id_fields else self._made_up_id(report.source.name, given)
+        identifier = read_id(record, id_fields) if id_fields else self._made_up_id(report.source.name, given, vector)
         self.survey.add(record)
         report.records += 1
         report.id_fields.update(id_fields)
@@ -159,10 +159,10 @@ class _Validator:
         report.without_text += not (vector or text_fields.read(record)[1])
         return Document(identifier, report.source.name, store_text_fields(text_fields), stored, vector)
 
-    def _made_up_id(self, source: str, record: Record) -> str:
+    def _made_up_id(self, source: str, record: Record, vector: bytes) -> str:
         """The same for the same record next time, and different for each copy of it."""
         fields = sorted(((plain_name(name), value) for name, value in record.items()), key=itemgetter(0))
-        contents = records.composed(records.dump({source: fields}).decode()).encode()
+        contents = records.composed(records.dump({source: fields}).decode()).encode() + vector
         self._occurrences[key := records.key_of(contents)] += 1
         return records.long_key_of(b"%d %s" % (self._occurrences[key], contents))
 

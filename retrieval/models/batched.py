@@ -31,9 +31,12 @@ class Batched:
         self._network = Whole(original).eval()
         self._is_half = self._device.type == "cuda"
         self._network.to(self._device)
-        self._tokens = BATCH_TOKENS
+        # A decoder's head finds a text's end by the padding's id. Without one, it takes a text at a time.
+        self._padding = getattr(original.model.transformers_model.config, "pad_token_id", None)
+        self._tokens = 1 if self._padding is None and original.spec.kind == "reranker" else BATCH_TOKENS
         self._running = threading.Lock()
         self._waiting: queue.SimpleQueue[tuple[Feed, Future[Output]]] = queue.SimpleQueue()
+        self.outputs(original.feeds(original.held_out[:1]))  # A GPU that cannot run it should fail before any work.
         threading.Thread(target=self._serve, name="retr-gpu", daemon=True).start()
 
     def submit(self, inputs: Feed) -> Future[Output]:
@@ -55,11 +58,14 @@ class Batched:
                     if len(batch) == 1:
                         raise ModelError("The GPU has no room for even one text. Use --device cpu.") from error
                     self._tokens = len(batch) // 2 * longest
+                except RuntimeError as error:
+                    raise ModelError(f"The GPU failed ({str(error).splitlines()[0]}). Use --device cpu.") from error
         return [results[number] for number in range(len(feeds))]
 
     def _run(self, feeds: list[Feed]) -> Output:
         """The first is the longest."""
         padded = np.zeros((4, len(feeds), feeds[0]["ids"].size), np.int64)
+        padded[0] = self._padding or 0
         for row, inputs in enumerate(feeds):
             padded[:3, row, : inputs["ids"].size] = [inputs[name][0] for name in ("ids", "types", "pooled")]
             padded[3, row, : inputs["ids"].size] = 1

@@ -87,8 +87,8 @@ def _convert(ref: ModelRef, kind: Kind, quantised: bool, models: Path | None, fo
 
 def _run_converter(ref: ModelRef, job: dict[str, object]) -> None:
     # Its own process, so that torch's memory and OpenMP runtime never meet FAISS's in this one.
-    command = [sys.executable, "-P", "-m", "retr.models.convert", json.dumps(job)]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    command = [sys.executable, "-P", "-X", "utf8", "-m", "retr.models.convert", json.dumps(job)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         log.debug("%s", done.stderr)
         reason = done.stdout.strip().rpartition("\n")[2] or f"the conversion ended with status {done.returncode}"

@@ -25,14 +25,17 @@ def on_gpu(ref: ModelRef, spec: Spec, models: Path | None, texts: int) -> "Batch
     is_asked = asked_device() == CUDA
     if not (is_asked or (texts >= FEWEST_TEXTS and may_use_gpu())):
         return None
-    if not (device := torch_device()):
+    if not (device := may_use_gpu() and torch_device()):
         if is_asked:
             raise ModelError("torch finds no CUDA device. Use --device cpu, or install a build of torch for CUDA.")
         return None
     if spec.kind == "encoder" and spec.pooling is None:
         return None  # A table of word vectors gains nothing there.
     with _loading:
-        return _load(spec.kind, ref.place(models), ref, device)
+        loaded = _load(spec.kind, ref.place(models), ref, device)
+    if loaded is None and is_asked:
+        raise ModelError("The GPU cannot run the model. Free its memory, or use --device cpu.")
+    return loaded
 
 
 def torch_device() -> str | None:
@@ -45,9 +48,15 @@ def torch_device() -> str | None:
 
 
 @lru_cache(None)
-def _load(kind: Kind, place: str, ref: ModelRef, device: str) -> "Batched":
+def _load(kind: Kind, place: str, ref: ModelRef, device: str) -> "Batched | None":
     from retr.models.batched import Batched
     from retr.models.convert.original import Original
 
+    original = Original.load(kind, ref.name, place, ref.hub_revision)
+    try:
+        loaded = Batched(original, device)
+    except (RuntimeError, ModelError) as error:  # As when others have filled it, or torch has no kernels for it.
+        log.warning("The GPU cannot run %s: %s", ref.name, str(error).partition("\n")[0])
+        return None
     log.info("Running %s on the GPU.", ref.name)
-    return Batched(Original.load(kind, ref.name, place, ref.hub_revision), device)
+    return loaded

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from retr.indexers.files import checksum, replace_file
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?", re.ASCII)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _NOT_THE_MODEL = re.compile(r"\..*|checkpoint-\d+|onnx|openvino|runs")
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,8 @@ def _fetched(ref: ModelRef, name: str) -> Path:
             contents = Path(hf_hub_download(ref.name, name, revision=ref.revision)).read_bytes()
         except errors.RemoteEntryNotFoundError:
             contents = b"null"
-        except (OSError, ValueError):
+        except Exception:  # Those of its HTTP clients share no other base.
+            log.warning("Cannot ask Hugging Face whether %s has a %s, and going on without one.", ref.name, name)
             return answer
         answer.parent.mkdir(parents=True, exist_ok=True)
         replace_file(answer, contents)
@@ -89,7 +93,8 @@ def _fetched(ref: ModelRef, name: str) -> Path:
 
 def model_files(folder: Path) -> list[Path]:
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted(file for file in files if not any(map(_NOT_THE_MODEL.fullmatch, file.parts)))
+    kept = (file for file in files if not any(map(_NOT_THE_MODEL.fullmatch, file.parts)))
+    return sorted(kept, key=lambda file: file.parts)  # Paths themselves sort without regard to case on Windows.
 
 
 def _stamps(folder: Path) -> tuple[object, ...]:
@@ -136,7 +141,7 @@ def _ask_hub(name: str, revision: str) -> str:
             path = hf_hub_download(name, "config.json", revision=revision)
         except errors.RemoteEntryNotFoundError:
             path = hf_hub_download(name, "modules.json", revision=revision)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Those of its HTTP clients share no other base.
         raise ModelError(
             f"Model {name!r} is not a folder here, and Hugging Face did not supply it. Check the name and the "
             "connection; a private model needs HF_TOKEN."

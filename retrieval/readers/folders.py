@@ -38,11 +38,13 @@ def _walk(root: Path, folder: Path, rules: Rules, depth: int | None) -> Iterator
         # Office keeps a ~$ file beside each open document.
         if entry.name.startswith((".", "~$")) or entry.name in OWN_NAMES or _is_ignored(path, rules, is_folder):
             continue
-        if is_folder:
-            if depth != 1:
-                yield from _walk(root, path, rules, depth and depth - 1)
-        elif entry.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
+        # A Windows junction is a link that passes for a folder. `root` is resolved, so only a link resolves elsewhere.
+        real = Path(os.path.realpath(path)) if is_folder or entry.is_symlink() else path
+        if not real.is_relative_to(root):
             log.warning("%s is a link that leads out of the folder, and is left out.", path)
+        elif is_folder:
+            if depth != 1 and real == path:
+                yield from _walk(root, path, rules, depth and depth - 1)
         elif entry.is_file():
             yield path
 

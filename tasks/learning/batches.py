@@ -13,7 +13,7 @@ _JITTER = 0.2  # Or the same examples would share a batch in every epoch.
 
 
 def by_length(lengths: Sequence[int], batch_words: int, random: Random | None = None) -> list[list[int]]:
-    """The positions of each batch's examples, which are of like length. With `random`, the batches differ from call to call."""
+    """Positions of examples of like length, so that little is padding. With `random`, they differ at each call."""
     keys = [length * random.uniform(1, 1 + _JITTER) for length in lengths] if random else lengths
     batches: list[list[int]] = []
     words = batch_words

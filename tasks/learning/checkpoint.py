@@ -49,7 +49,7 @@ def read(path: Path, run: str, weights: Tensors, optimiser: Any) -> tuple[Positi
     groups: dict[str, Tensors] = {}
     for key, value in load_file(path).items():
         group, _, name = key.partition("/")
-        groups.setdefault(group, {})[name] = value
+        groups.setdefault(group, {})[name] = value.clone()  # Or the file would stay mapped, and Windows not replace it.
     for name, value in groups.pop("weights").items():
         weights[name].data.copy_(value)
     best = groups.pop("best", {})

@@ -1,5 +1,6 @@
 """Fine-tunes an encoder or a re-ranker, and writes a sentence-transformers folder with its calibration."""
 
+import gc
 import logging
 import os
 import re
@@ -114,6 +115,7 @@ def train(
             raise ModelError(f"Training made the model worse on dev, so {final} stays as it was. {advice}")
         log.warning("Training made the model worse on dev. %s", advice)
     _refuse_to_overwrite(final, overwrite)
+    gc.collect()  # The base may be the model that is replaced, and Windows does not move mapped files.
     _publish(work, final)
     return Trained(final, before, after)
 
@@ -125,7 +127,7 @@ def _publish(work: Path, final: Path) -> None:
     for entry in old.iterdir() if old else ():
         if not (_OF_A_MODEL.fullmatch(entry.name) or (final / entry.name).exists()):
             entry.rename(final / entry.name)
-    shutil.rmtree(work)
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def _refuse_to_overwrite(folder: Path, overwrite: bool) -> None:

@@ -75,3 +75,21 @@ def test_a_device_that_is_not_there_is_named(examples):
     with retr.device("cuda"), pytest.raises(retr.ModelError, match="no CUDA device"):
         examples.search("frost")
     assert "auto, cpu or cuda" in cli("search", "frost", "--device", "tpu", status=2).stderr
+
+
+def test_a_gpu_that_fails_leaves_the_work_to_the_cpu_unless_it_was_asked_for(examples, monkeypatch, caplog):
+    def fail(*_, **__):
+        raise RuntimeError("no kernel image")
+
+    expected = examples.search_many(QUERIES, rerank=False)
+    monkeypatch.setattr(gpu, "torch_device", lambda: "meta")
+    monkeypatch.setattr(gpu, "FEWEST_TEXTS", 1)
+    monkeypatch.setattr(gpu, "may_use_gpu", lambda: True)
+    monkeypatch.setattr(batched.Batched, "_run", fail)
+    monkeypatch.setattr(faiss, "knn_gpu", fail, raising=False)
+    monkeypatch.setattr(neighbours, "gpu", object)
+    monkeypatch.setattr(searching, "GPU_QUERIES", 3)
+    assert examples.search_many(QUERIES, rerank=False) == expected
+    assert "no kernel image" in caplog.text
+    with retr.device("cuda"), pytest.raises(retr.ModelError, match="GPU cannot run"):
+        examples.search("frost", rerank=False)

@@ -70,7 +70,7 @@ def test_a_new_vector_is_an_update_and_needs_no_text(bare):
         (RECORDS, VECTORS[:39], "more records than vectors"),
         (RECORDS[:39], VECTORS, "more vectors than records"),
         (RECORDS, VECTORS[:, 0], "table of numbers"),
-        (RECORDS, VECTORS * (np.arange(40) != 7)[:, None], "Vector 8 must"),
+        (RECORDS, VECTORS * (np.arange(40) != 7)[:, None], "record 8: its vector must"),
         (RECORDS, "missing.npy", "Cannot read vectors"),
         (WITH_FIELD, "embeding", "the nearest is 'embedding'"),
         ([*WITH_FIELD, {"text": "a", "embedding": [1.0]}], "embedding", "record 41: its vector has 1 dim"),
@@ -92,6 +92,48 @@ def test_only_an_encoders_own_vectors_may_join_its_index(index, new_index):
     index.add(RECORDS[2:], vectors=own[2:])
     assert index.add({"id": "new", "text": "horse"}).encoded_passages == 1
     assert {int(hit.id) % 2 for hit in index.search("river stone1", 20, mode="dense")} == {1}
+
+
+def test_records_without_ids_differ_by_their_vectors(bare):
+    bare.add([{"label": "cat"}] * 3, vectors=VECTORS[:3])
+    assert (bare.add([{"label": "cat"}] * 3, vectors=VECTORS[2:5]).added, len(bare)) == (2, 5)
+
+
+def test_bad_vectors_can_be_skipped_unless_the_first_is_the_odd_one(bare):
+    with pytest.raises(retr.InputError, match="first vector has 2 dimensions"):
+        bare.add([{"embedding": [1, 2]}, *WITH_FIELD], vectors="embedding", skip_bad=True)
+    summary = bare.add(RECORDS, vectors=VECTORS * (np.arange(40) != 7)[:, None], skip_bad=True)
+    assert (summary.added, [row.place for row in summary.bad_rows]) == (39, ["record 8"])
+    assert bare.get(8)["vector"] == VECTORS[8].tolist()
+
+
+def test_an_emptied_index_takes_vectors_of_another_size(bare):
+    bare.add(RECORDS, vectors=VECTORS)
+    bare.delete(where="true")
+    bare.add(RECORDS, vectors=VECTORS[:, :5])
+    assert bare.search(vector=VECTORS[3, :5])[0].id == "3"
+
+
+def test_one_odd_vector_among_many_records_is_checked(index):
+    records = [{"id": n, "text": "river"} for n in range(600)]
+    records[1]["e"] = [1, 2, 3]
+    with pytest.raises(retr.SettingsError, match="not from"):
+        index.add(records, vectors="e")
+
+
+def test_a_run_without_the_array_keeps_the_vectors(index):
+    index.add(RECORDS[:2])
+    index.add(RECORDS, vectors=np.array([index.snapshot().vector_of(n % 2) for n in range(40)]))
+    summary = index.add([*RECORDS[:39], RECORDS[39] | {"text": "horse"}])
+    assert (summary.unchanged, summary.updated) == (39, 1)
+    assert ["vector" in record for record in index.export()] == [True] * 39 + [False]
+
+
+def test_a_reindex_may_not_leave_documents_with_neither_text_nor_vector(bare, words):
+    bare.add([{"id": n} for n in range(40)], vectors=VECTORS)
+    with pytest.raises(retr.InputError, match="40 documents have a vector and no text"):
+        bare.reindex(model=words)
+    assert bare.search(vector=VECTORS[3])[0].id == "3"
 
 
 def test_a_repair_and_a_reindex_keep_the_vectors(bare, words):
@@ -125,6 +167,9 @@ def test_a_clustered_segment_keeps_recall_even_if_a_filter_shuts_out_the_neighbo
     [entry] = bare.snapshot().manifest.segments
     assert entry.effort["probes"]
     assert bare.info().recall >= 0.995
+    dense = bare.snapshot().segments[0].dense
+    for depth in (10, 100):  # And not by falling back on a full scan.
+        assert all(dense.propose(query, depth, None, 8000) is not None for query in vectors.to_units(points[8000:]))
     for where, passes in (("true", topics >= 0), ("topic < 4", topics < 4), ("topic = 0", topics == 0)):
         rows = np.flatnonzero(passes[:8000] & (np.arange(8000) % 10 > 0))
         found = bare.search_many(vectors=points[8000:], where=where)
