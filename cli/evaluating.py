@@ -83,6 +83,8 @@ def match(
 ) -> None:
     """Score matches or duplicates against the true pairs.
 
+    top1 is how often a row that has a match gets one first. predicted and true count pairs.
+
     \b
       retr eval match joined.csv mapping.csv
     """

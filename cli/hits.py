@@ -17,6 +17,7 @@ _SNIPPET_CHARACTERS = 360
 _LEAD_IN = 80
 _METADATA_CHARACTERS = 60
 _METADATA_FIELDS = 8
+_PLACES = ("line", "page", "heading")
 _MAX_WIDTH = 110
 _INDENT = "    "
 _MATCH = "bold yellow"
@@ -37,7 +38,8 @@ def print_hits(index: Index, query_id: str | None, query: str, hits: Hits, *, wh
         spans = index.highlight(query, text)
         passage = _marked(text, spans, "")
         _print_indented(terminal, passage if whole else _snippet(passage, spans))
-        if details := list(_details(hit.metadata, hit))[:_METADATA_FIELDS]:
+        place = {name: hit.metadata[name] for name in _PLACES if name in hit.metadata}
+        if details := list(_details(place | hit.metadata, hit))[:_METADATA_FIELDS]:
             _print_indented(terminal, Text(" · ".join(details), "dim"))
         if hit.explanation:
             stages = [f"{stage} {score:.3f}" for stage, score in vars(hit.explanation).items() if type(score) is float]
@@ -96,7 +98,7 @@ def _details(metadata: dict[str, Any], hit: Hit, prefix: str = "") -> Iterator[s
     for name, value in metadata.items():
         if isinstance(value, dict):
             yield from _details(value, hit, f"{prefix}{name}.")
-        elif value not in (None, "", [], hit.title, hit.text):
+        elif value not in (None, "", [], hit.id, hit.title, hit.text):
             shown = ", ".join(map(cell, value)) if isinstance(value, list) else cell(value)
             cut = shown if len(shown) <= _METADATA_CHARACTERS else shown[:_METADATA_CHARACTERS] + "…"
             yield _one_line(f"{prefix}{name}: {cut}")

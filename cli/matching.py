@@ -108,6 +108,8 @@ def match(
     elif not output:
         _print_matches(matches)
     _summarise_matches(matches, output)
+    if one_to_one and matches.unused:
+        notice(f"{count(matches.unused, 'right row')} had no partner. Swap the tables to list them.")
     _report_fit(matches.matcher, save)
     if store and opened is not None:
         is_removed = str(matcher) == "none"

@@ -80,7 +80,8 @@ def search(
         if explain:
             notice("Time: " + ", ".join(f"{stage} {time:.1f} ms" for stage, time in hits.timings.items()))
         if not hits:
-            notice("No results." if query_id is None else f"No results for query {query_id}.")
+            why = " No document passes the filter." if where and not opened.count(where) else ""
+            notice(f"No results{'' if query_id is None else f' for query {query_id}'}.{why}")
 
     if queries is None:
         show(None, query or "", opened.search(query, vector=vector and _numbers(vector), **options))

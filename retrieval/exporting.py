@@ -19,6 +19,7 @@ from retr.readers.options import FORMATS_BY_SUFFIX
 Records = Callable[[], Iterable[Record]]
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_575, 16_384, 32_767
+_ROWS_MEASURED, _WIDEST, _BUTTON_WIDTH = 200, 55, 4
 _LARGEST_EXACT = 10**15  # A spreadsheet keeps 15 digits.
 
 
@@ -66,7 +67,10 @@ def _write_workbook(path: Path, read: Records) -> None:
     with path.open("wb") as file, xlsxwriter.Workbook(file, {"strings_to_urls": False}) as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 0)
+        sheet.set_row(0, None, workbook.add_format({"bold": True}))
+        first_rows = []
         for row, cells in enumerate(_table(read)):
+            first_rows += [cells] * (row < _ROWS_MEASURED)
             longest = max((len(cell) for cell in cells if isinstance(cell, str)), default=0)
             if row > _EXCEL_ROWS or len(cells) > _EXCEL_COLUMNS or longest > _EXCEL_CHARACTERS:
                 raise InputError(
@@ -76,6 +80,11 @@ def _write_workbook(path: Path, read: Records) -> None:
             for column, cell in enumerate(cells):
                 if cell is not None:
                     (sheet.write_string if isinstance(cell, str) else sheet.write)(row, column, cell)
+        for column, (name, *values) in enumerate(zip(*first_rows, strict=True)):
+            width = max([len(name) + _BUTTON_WIDTH, *(len(str(value)) + 1 for value in values)])
+            sheet.set_column(column, column, min(width, _WIDEST), None, {"hidden": name.startswith("retr_")})
+        if first_rows[0]:
+            sheet.autofilter(0, 0, row, len(first_rows[0]) - 1)
 
 
 def _write_parquet(path: Path, read: Records) -> None:

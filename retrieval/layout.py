@@ -21,6 +21,7 @@ BODY_NAMES = (
 )
 
 SECTIONS_FIELD = "retr_sections"  # Where the pages or headings of the field `text` begin.
+LINE_FIELD = "retr_first_line"  # The line of its file on which that field begins.
 
 _LONGEST_TITLE = 400
 

@@ -65,6 +65,7 @@ class SourceSettings:
     named: Layout  # By the user.
     found: Layout  # In the records.
     reading: dict[str, Any]
+    formerly: tuple[str, ...] = ()  # The paths from which it has moved.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,9 @@ class Settings:
             "stages": tuple(map(StageSettings.load, stored["stages"])),
             "tuning": stored["tuning"] and Tuning(**stored["tuning"]),
             "sources": {
-                name: SourceSettings(layout(source["named"]), layout(source["found"]), source["reading"])
+                name: SourceSettings(
+                    layout(source["named"]), layout(source["found"]), source["reading"], tuple(source["formerly"])
+                )
                 for name, source in stored["sources"].items()
             },
         }

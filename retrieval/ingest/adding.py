@@ -109,6 +109,7 @@ def _decide(
     settings = settings_of(snapshot)
     sources = settle_sources(run.reports, settings.sources, snapshot, options)
     changes = plan(run, rows, snapshot, reader.confine(snapshot).live, options)
+    sources |= {name: replace(sources[name], formerly=old) for name, old in changes.formerly.items() if name in sources}
     if len(snapshot.documents):
         refuse_conflicts(settings, choices)
     elif not options.dry_run:

@@ -1,6 +1,8 @@
 """Compares a run's records with the index, and refuses a run that would lose documents by accident."""
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows
 from retr.ingest.document import from_rows
+from retr.ingest.moves import count_renamed, former_paths
 from retr.ingest.options import AddOptions
 from retr.ingest.remembering import refuse_another_layout
 from retr.ingest.validation import SourceReport, Validated
@@ -30,6 +33,7 @@ class Plan:
     adopted: Rows  # Unchanged, but from another source than before.
     unchanged: int
     gone: Rows  # Documents of the run's sources that the run does not have.
+    formerly: dict[str, tuple[str, ...]]  # Where the run's sources have moved from.
 
     @property
     def to_write(self) -> Rows:
@@ -69,21 +73,30 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, visible: Mask, options:
     if not options.overwrite and not run.supply.taken and run.supply.field:
         changed[changed] = ~_are_the_same_but_for_vectors(table, known_rows[changed], known[changed], snapshot)
     new_sources = np.array(table["source"].take(known_rows).cast(pa.string()).to_pylist(), object)
-    moved = new_sources != np.array(snapshot.documents.values("source", known), object)
+    old_sources = np.array(snapshot.documents.values("source", known), object)
+    moved = new_sources != old_sources
+    formerly = former_paths(
+        run, snapshot, Counter(zip(*(names[moved & ~changed] for names in (new_sources, old_sources)), strict=True))
+    )
 
     upserting = [report.source.name for report in run.reports if report.source.upserts]
     # Nothing says that what is piped in today is the same data as what was piped in yesterday.
     foreign = (moved | (new_sources == STANDARD_INPUT)) & ~np.isin(new_sources, upserting)
+    for name, paths in formerly.items():
+        for path in paths:
+            foreign &= (new_sources != name) | (old_sources != path)
     if not options.overwrite:
         _refuse_overwriting(table, known_rows, known, changed & foreign, snapshot)
     # An identical record passes to the source that has it now, or syncing its old source would remove it.
     adopted = moved & ~changed & ~np.isin(new_sources, [STANDARD_INPUT, PYTHON])
 
-    gone = snapshot.from_sources(_whole_sources(run.reports, options)) & visible
+    whole = {name: [name, *formerly.get(name, ())] for name in _whole_sources(run.reports, options)}
+    gone = snapshot.from_sources(list(chain(*whole.values()))) & visible
     gone[known] = False
-    if options.sync and not options.force:
-        _refuse_emptying(run.reports, gone, snapshot)
-    return Plan(rows[stored < 0], known_rows[changed], known_rows[adopted], int((~changed).sum()), np.flatnonzero(gone))
+    added, unchanged = rows[stored < 0], int((~changed).sum())
+    for name, names in whole.items() if options.sync and not options.force else ():
+        _refuse_emptying(run, name, snapshot.from_sources(names), gone, added, snapshot)
+    return Plan(added, known_rows[changed], known_rows[adopted], unchanged, np.flatnonzero(gone), formerly)
 
 
 def settle_sources(
@@ -133,13 +146,13 @@ def _refuse_overwriting(table: pa.Table, rows: Rows, known: Rows, clashes: Mask,
     )
 
 
-def _refuse_emptying(reports: list[SourceReport], gone: Mask, snapshot: Snapshot) -> None:
-    for name in dict.fromkeys(report.source.name for report in reports):
-        held = snapshot.from_sources([name])
-        total, leaving = int(held.sum()), int((held & gone).sum())
-        is_empty = not any(report.records for report in reports if report.source.name == name)
-        if leaving > _SYNC_SHARE * total and (total >= _LARGE_SOURCE or is_empty):
-            raise InputError(
-                f"--sync would remove {leaving:,} of the {total:,} documents from {name}. A half-written export "
-                "looks like this, so nothing was changed. If it is right, add --force."
-            )
+def _refuse_emptying(run: Validated, name: str, held: Mask, gone: Mask, added: Rows, snapshot: Snapshot) -> None:
+    total, leaving = int(held.sum()), np.flatnonzero(held & gone)
+    is_empty = not any(report.records for report in run.reports if report.source.name == name)
+    if len(leaving) <= _SYNC_SHARE * total or not (total >= _LARGE_SOURCE or is_empty):
+        return
+    if (lost := len(leaving) - count_renamed(run, added, snapshot, leaving)) > _SYNC_SHARE * total:
+        raise InputError(
+            f"--sync would remove {lost:,} of the {total:,} documents from {name}. A half-written export "
+            "looks like this, so nothing was changed. If it is right, add --force."
+        )

@@ -185,6 +185,8 @@ class _Validator:
             raise InputError(
                 f"Cannot tell which field of {label} has the text. Name it with --text{also}: {candidates}."
             )
+        if tuple(report.id_fields) == ("id",) and set(report.text_fields) <= {"title", "text"} and Path(label).is_dir():
+            return  # The user chose none of a folder's fields.
         log.info(
             "%s: id from %s; text from %s.",
             label,

@@ -16,9 +16,10 @@ from retr.matching.listing import count_runners_up, pairs_to_list, to_matches, u
 from retr.matching.matcher import Job, Matcher
 from retr.matching.meanings import Meanings
 from retr.matching.options import MatchOptions
-from retr.matching.pair_files import read_pairs
+from retr.matching.pair_files import pairs_in, rows_of_pairs
 from retr.matching.pairing import ColumnPair, pair_columns
 from retr.matching.results import Matches
+from retr.matching.reviews import decided_rows
 from retr.matching.tables import Table, read_table
 from retr.readers.options import format_of
 from retr.readers.sources import Data
@@ -68,6 +69,8 @@ def join(left: Table, right: Table, options: MatchOptions, matcher: Matcher | No
 
     matches = to_matches(left, right, columns[0], pairs, decision, shown, accepted, every_record=options.k > 1)
     matches.runners_up = count_runners_up(pairs, decision, shown, accepted & is_offered, len(left), job)
+    matches.decided = labels.between(len(left), right.ids)
+    matches.unused = len(right) - len({pair.right_position for pair in matches if pair.match})
     reranker = comparison.reranker.model if comparison.reranker else None
     fit = (decision.terms, job, decision.curve, least, decision.labels)
     matches.matcher = Matcher(comparison.judge.model, reranker, text, right_text, *fit)
@@ -79,7 +82,8 @@ def _labels(left: Table, right: Table, key: ColumnPair, options: MatchOptions) -
         return NO_LABELS
     sides = ((left, key.left), (right, key.right))
     finders = (Finder(table.label, table.ids, table.column(key), *_bodies(table)) for table, key in sides)
-    labels = find_labels(read_pairs(options.labels, options.encoding), *finders)
+    pairs = pairs_in(decided_rows(rows_of_pairs(options.labels, options.encoding)), options.labels)
+    labels = find_labels(pairs, *finders, one_to_one=options.one_to_one)
     if labels.extra_right:
         log.warning(
             "%d labelled right texts, such as %r, are the key of no row of %s.",

@@ -1,7 +1,9 @@
 """Finds the rows that labelled pairs speak of, by id or by text."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from retr.matching.columns import Column
 from retr.matching.pair_files import Pair, as_id
 
 NO_ROW = -1
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Labels:
 
     def packed(self) -> Rows:
         return pack(self.left[self.right != NO_ROW], self.right[self.right != NO_ROW])
+
+    def between(self, lefts: int, right_ids: Sequence[str]) -> dict[tuple[int, str | None], bool]:
+        """The labels of the tables' own rows, by the left row and the right id."""
+        pairs = zip(self.left.tolist(), self.right.tolist(), self.is_match.tolist(), strict=True)
+        own = (pair for pair in pairs if pair[0] < lefts and pair[1] < len(right_ids))
+        return {(left, None if right == NO_ROW else right_ids[right]): bool(label) for left, right, label in own}
 
     def of(self, left: Rows, right: Rows) -> Floats:
         """1 or 0 for each pair that is labelled, and NaN for the rest."""
@@ -68,7 +78,7 @@ class Finder:
         return sum(folded(value) in self._by_text for value in values)
 
 
-def find_labels(pairs: Sequence[Pair], left: Finder, right: Finder) -> Labels:
+def find_labels(pairs: Sequence[Pair], left: Finder, right: Finder, *, one_to_one: bool = False) -> Labels:
     for pair in pairs:
         if pair.label not in (None, 0, 1):
             raise InputError(f"{pair.place}: the label is {pair.label:g}, and must be 1 for a match or 0 for none.")
@@ -86,8 +96,22 @@ def find_labels(pairs: Sequence[Pair], left: Finder, right: Finder) -> Labels:
     for rows, label, place in zip(zip(lefts, rights, strict=True), is_match, places, strict=True):
         if said.setdefault(rows, label) != label:
             raise InputError(f"{place}: an earlier line gives this pair the other label.")
+    if one_to_one:
+        _report_second_partners(list(zip(lefts, rights, strict=True)), is_match, places)
     both = np.array(list(said), np.int64)
     return Labels(both[:, 0], both[:, 1], np.array(list(said.values())), extra_left, extra_right)
+
+
+def _report_second_partners(pairs: list[tuple[int, int]], is_match: list[float], places: list[str]) -> None:
+    for side, name in enumerate(("left", "right")):
+        firsts: dict[int, tuple[tuple[int, int], str]] = {}
+        for pair, place in compress(zip(pairs, places, strict=True), is_match):
+            first, earlier = firsts.setdefault(pair[side], (pair, place))
+            if first != pair:
+                log.warning(
+                    "%s and %s give one %s row two matches. One-to-one can keep only one.", earlier, place, name
+                )
+                break
 
 
 def folded(text: str) -> str:

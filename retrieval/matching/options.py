@@ -67,4 +67,4 @@ class MatchOptions(Options):
         super().__post_init__()
         require_count("k", self.k, 1)
         if (self.k != 1) + self.all + self.one_to_one > 1:
-            raise UsageError("Give one of k, all and one_to_one.")
+            raise UsageError("Give only one of -k, --all and --one-to-one.")

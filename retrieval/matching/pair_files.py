@@ -52,20 +52,20 @@ class Pair:
 
 def read_pairs(data: Data, encoding: str | None = None, *, labelled: bool = True) -> list[Pair]:
     """From a table with or without a header, or from tuples. Either every pair has a label or none has."""
+    return pairs_in(rows_of_pairs(data, encoding), data, labelled=labelled)
+
+
+def pairs_in(rows: list[Row], data: Data, *, labelled: bool = True) -> list[Pair]:
+    """`data` is where the rows came from."""
     source = str(data) if isinstance(data, str | os.PathLike) else "the list"
-    if not (rows := _rows(data, encoding)):
+    if not rows:
         raise InputError(f"There are no pairs in {source}.")
     first, second, label = _columns(rows, source)
     negative = next((name for name in rows[0].record if plain_name(name) == "negative"), None)
 
     if labelled and isinstance(data, str | os.PathLike):
-        log.info(
-            "%s: pairs from %s and %s; labels from %s.",
-            source,
-            first,
-            second,
-            label or negative or "nowhere, so all match",
-        )
+        labels = f"labels from {label or negative}" if label or negative else "each is a match"
+        log.info("%s: pairs from %s and %s; %s.", source, first, second, labels)
 
     def pair(row: Row, other: str, label: float | None) -> Pair:
         return Pair(_text(row.record.get(first)), _text(row.record.get(other)), label, row.place, row.record)
@@ -80,7 +80,7 @@ def as_id(side: str) -> str:
     return re.sub(r"^(\d+)\.0$", r"\1", composed(side))
 
 
-def _rows(data: Any, encoding: str | None) -> list[Row]:
+def rows_of_pairs(data: Any, encoding: str | None) -> list[Row]:
     options = ReadOptions(encoding=encoding, all_text=True, has_header=False)
     if is_python_list(data):
         return list(read_records([_as_record(item) for item in data], options))
@@ -115,7 +115,7 @@ def _header_line(lines: list[list[str]]) -> int | None:
     first, last = lines[0], lines[-1]
     has_digits = [[bool(re.search(r"\d", cell)) for cell in line] for line in (first, last)]
     names_a_label = any(
-        _parsed(below) is not None and _parsed(cell) is None for cell, below in zip(first[2:], last[2:], strict=False)
+        label_in(below) is not None and label_in(cell) is None for cell, below in zip(first[2:], last[2:], strict=False)
     )
     names_ids = all(has_digits[1]) and not any(has_digits[0])
     is_numbered = len(first) == 2 and [first[0][:-1] + digit for digit in "12"] == first and not any(has_digits[1])
@@ -144,7 +144,7 @@ def _columns(rows: list[Row], source: str) -> tuple[str, str, str | None]:
 
 
 def _is_numeric(rows: list[Row], name: str) -> bool:
-    return all(_parsed(row.record.get(name)) is not None for row in rows)
+    return all(label_in(row.record.get(name)) is not None for row in rows)
 
 
 def _is_verdict(rows: list[Row], name: str) -> bool:
@@ -152,7 +152,7 @@ def _is_verdict(rows: list[Row], name: str) -> bool:
     values = {_text(row.record.get(name)).casefold() for row in rows} - {""}
     if not _is_numeric(rows, name):
         return 1 < len(values) <= min(3, max(2, len(rows) - 1)) and max(map(len, values)) <= _LONGEST_VERDICT
-    return set(map(_parsed, values)) <= {-1, 0, 1}
+    return set(map(label_in, values)) <= {-1, 0, 1}
 
 
 def _text(value: Any) -> str:
@@ -161,7 +161,7 @@ def _text(value: Any) -> str:
     return well_formed(text_of(value).strip())
 
 
-def _parsed(value: Any) -> float | None:
+def label_in(value: Any) -> float | None:
     text = str(value).strip().casefold()
     try:
         label = _ANSWERS[text] if text in _ANSWERS else float(text.replace(",", "."))
@@ -171,7 +171,7 @@ def _parsed(value: Any) -> float | None:
 
 
 def _label(row: Row, name: str) -> float:
-    if (label := _parsed(value := row.record.get(name))) is None:
+    if (label := label_in(value := row.record.get(name))) is None:
         problem = "the label is missing" if value in (None, "") else f"the label {str(value)[:40]!r} is unknown"
         raise InputError(f"{row.place}: {problem}. Use 1 or 0, true or false, yes or no, or a number on a scale.")
     return label

@@ -11,6 +11,7 @@ from retr.exporting import write_records
 from retr.indexers.fields import sql_names
 from retr.indexers.records import Record
 from retr.matching.matcher import Matcher
+from retr.matching.reviews import Decided, for_review
 from retr.readers.options import format_of
 from retr.results import Results
 
@@ -84,7 +85,16 @@ class Matches(_Joined[Match]):
 
     runners_up: int
     """How many left rows have a further match that is not listed."""
+    unused: int
+    """How many right rows are no left row's match."""
     looks: tuple[Look, Look]
+    decided: Decided
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write `rows` to a .csv, .tsv, .parquet or .jsonl file, or with more columns for a reviewer to a .xlsx."""
+        if format_of(Path(path)) != "xlsx":
+            return super().write(path)
+        return write_records(Path(path), lambda: for_review(self, self.rows(), self.decided))
 
     def rows(self, as_written: bool = False) -> Iterator[Record]:
         own, (left, right) = ["left_id", "right_id", "score", "probability", "match"], self.looks

@@ -10,7 +10,7 @@ import numpy as np
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import distinct
-from retr.layout import ID_NAMES, SECTIONS_FIELD, load_text_fields, plain_name, section_at
+from retr.layout import ID_NAMES, LINE_FIELD, SECTIONS_FIELD, load_text_fields, plain_name, section_at
 from retr.models.reranker import logistic
 from retr.ranking.candidates import Candidates
 from retr.ranking.options import SearchOptions
@@ -102,14 +102,18 @@ class _Document:
         # A transcript has several passages, so a lone one need not be searched for turns.
         has_lists = list in map(type, record.values())
         self._sections = fields.sections(record, self.body) if is_cut or has_lists else []
+        line = record.get(LINE_FIELD)
+        self._first_line = line if type(line) is int and record.get("text") == self.body else None
         hidden, ids = _not_metadata(tuple(record), text_fields)
         for name in (*hidden, *(name for name in ids if str(record[name]) == identifier)):
             del record[name]
         self._metadata = record
 
     def metadata_at(self, offset: int) -> dict[str, Any]:
-        """The record's other fields, with the page, heading or turn that the offset falls under."""
+        """The record's other fields, with the line, page, heading or turn that the offset falls under."""
         section = section_at(self._sections, offset) if self._sections else {}
+        if self._first_line and "line" not in self._metadata:
+            section = section | {"line": self._first_line + self.body.count("\n", 0, offset)}
         return self._metadata | {name: value for name, value in section.items() if name != "start"}
 
 
@@ -117,7 +121,7 @@ class _Document:
 def _not_metadata(names: tuple[str, ...], text_fields: str) -> tuple[list[str], list[str]]:
     """The fields that a hit has as its text, and those that it may have as its id."""
     body = load_text_fields(text_fields).body
-    hidden = [SECTIONS_FIELD, *map(plain_name, body if len(body) == 1 else ())]
+    hidden = [SECTIONS_FIELD, LINE_FIELD, *map(plain_name, body if len(body) == 1 else ())]
     ids = set(ID_NAMES).difference(hidden)
     return [name for name in names if plain_name(name) in hidden], [name for name in names if plain_name(name) in ids]
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from retr.layout import SECTIONS_FIELD, plain_name
+from retr.layout import LINE_FIELD, SECTIONS_FIELD, plain_name
 from retr.limits import MAX_RECORD_BYTES
-from retr.readers.options import ReadOptions
+from retr.readers.options import ReadOptions, unzipped_name
 from retr.readers.outline import Outline
+from retr.readers.restructured import read_restructured
 from retr.readers.streams import as_text, head_of, parsing, refuse_zip_bomb, whole_text
 
 _DECLARED_ENCODING = re.compile(
@@ -32,9 +33,11 @@ def read_document(file: IO[bytes], kind: str, label: str, path: str, options: Re
     fields, text = dict(outline.fields), outline.text
     declared = next((fields.pop(name) for name in list(fields) if plain_name(name) == "title"), None)
     # The file's name is no text of its own: a scan with only that must be reported as having none.
-    title = declared or outline.title or (PurePosixPath(path).stem if text else None)
+    title = declared or outline.title or (PurePosixPath(unzipped_name(path)).stem if text else None)
     record: dict[str, Any] = {"id": path, "path": path, "title": title, "text": text}
     record |= {f"front_matter_{name}" if plain_name(name) in record else name: value for name, value in fields.items()}
+    if kind in ("txt", "rst", "md"):  # Their text is the file's own.
+        record[LINE_FIELD] = outline.first_line
     return record | ({SECTIONS_FIELD: outline.sections} if outline.sections else {})
 
 
@@ -47,6 +50,8 @@ def _read_text(source: str, kind: str) -> Outline:
         from retr.readers.webpages import read_html
 
         return read_html(source)
+    if kind == "rst":
+        return read_restructured(source)
     outline = Outline()
     outline.add_text(source)
     return outline

@@ -1,6 +1,7 @@
 """What the user says about files that cannot be told from the files themselves."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +15,18 @@ FORMATS_BY_SUFFIX = {
     **dict.fromkeys((".tsv", ".tab"), "tsv"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
-    **dict.fromkeys((".txt", ".rst"), "txt"),
+    **dict.fromkeys((".txt", ".text", ".adoc", ".asciidoc", ".org"), "txt"),
+    ".rst": "rst",
     **dict.fromkeys((".md", ".markdown", ".mdx"), "md"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     ".pdf": "pdf",
     ".docx": "docx",
 }
-DOCUMENT_FORMATS = ("txt", "md", "html", "pdf", "docx")
+DOCUMENT_FORMATS = ("txt", "rst", "md", "html", "pdf", "docx")
 FORMATS = (*dict.fromkeys(FORMATS_BY_SUFFIX.values()), "lines")
+
+_NOTES = "README|LICEN[CS]E|COPYING|COPYRIGHT|NOTICE|AUTHORS|CONTRIBUTING|CHANGELOG|CHANGES|NEWS|FAQ|TODO"
+_NOTE = re.compile(rf"(?i:{_NOTES})|(?:{_NOTES})[-_.][\w.-]+")  # README.Debian, and not faq.php.
 
 
 @dataclass(frozen=True)
@@ -51,4 +56,14 @@ class ReadOptions:
 
 
 def format_of(path: Path) -> str | None:
-    return FORMATS_BY_SUFFIX.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+    name = unzipped_name(path.name)
+    suffix = Path(name).suffix.lower()
+    if suffix in FORMATS_BY_SUFFIX or not _NOTE.fullmatch(name):
+        return FORMATS_BY_SUFFIX.get(suffix)
+    import mimetypes
+
+    return None if suffix in mimetypes.MimeTypes().types_map[True] else "txt"
+
+
+def unzipped_name(name: str) -> str:
+    return name[:-3] if name.lower().endswith(".gz") else name

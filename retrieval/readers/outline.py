@@ -9,6 +9,7 @@ class Outline:
     title: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     sections: list[dict[str, Any]] = field(default_factory=list)
+    first_line: int = 1
     _parts: list[str] = field(default_factory=list)
     _length: int = 0
     _has_prose: bool = False

@@ -131,4 +131,8 @@ def _read_folder(given: Path, pattern: str | None, options: ReadOptions) -> Iter
                 left_out[path.suffix.lower() or "no suffix"] += 1
     if left_out:
         kinds = ", ".join(f"{suffix} ({count})" for suffix, count in left_out.most_common(8))
-        log.info("%s: left out files that are not prose: %s. Tables are read when named.", given, kinds)
+        log.info(
+            "%s: left out other kinds of file: %s. A quoted glob reads tables, or with --format txt prose.",
+            given,
+            kinds,
+        )

@@ -1,5 +1,6 @@
 """Scores the result of `match` or `dedupe` against the true pairs."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 from retr.errors import InputError
 from retr.indexers.records import Record
 from retr.layout import text_of
-from retr.matching.pair_files import Pair, as_id, read_pairs
+from retr.matching.pair_files import Pair, as_id, pairs_in, read_pairs, rows_of_pairs
 from retr.matching.results import Groups, Match, Matches, Member
-from retr.readers.options import ReadOptions
-from retr.readers.sources import Data, read_records
+from retr.readers.sources import Data
 from retr.tasks.similarity.metrics import from_counts
 
 Link = tuple[str, str]
@@ -23,13 +23,13 @@ def evaluate_matches(
     true = [_link(pair) for pair in read_pairs(gold, encoding) if pair.label != 0 and pair.first and pair.second]
     if not true:
         raise InputError("The true pairs hold no match.")
-    rows: Any = predicted
-    if not isinstance(predicted, list):
-        rows = [row.record for row in read_records(predicted, ReadOptions(encoding=encoding, all_text=True))]
-    rows = [vars(row) if isinstance(row, Match | Member) else row for row in rows]
-    if rows and isinstance(rows[0], dict) and {"id", "group_id"} <= rows[0].keys():
-        return _score_groups(rows, true)
-    return _score_pairs(read_pairs(rows), true)
+    given: Any = predicted
+    if isinstance(predicted, list):
+        given = [vars(each) if isinstance(each, Match | Member) else each for each in predicted]
+    rows = rows_of_pairs(given, encoding)
+    if rows and {"id", "group_id"} <= rows[0].record.keys():
+        return _score_groups([row.record for row in rows], true)
+    return _score_pairs(pairs_in(rows, given), true)
 
 
 def _link(pair: Pair) -> Link:
@@ -68,4 +68,4 @@ def _score_groups(records: list[Record], links: list[Link]) -> dict[str, float]:
 
 
 def _pairs_within(groups: Iterable[object]) -> int:
-    return sum(size * (size - 1) // 2 for size in Counter(groups).values())
+    return sum(math.comb(size, 2) for size in Counter(groups).values())

@@ -98,3 +98,8 @@ def test_variants_by_one_number_stay_apart_and_merged_exports_do_not(dedupe):
         )
         == 1
     )
+
+
+def test_zero_is_not_a_blank(dedupe):
+    groups = dedupe([{"name": "bolt", "n": 0}, {"name": "bolt", "n": None}, {"name": "horse", "n": 1}])
+    assert groups[1].probability < 1 or groups[1].keep

@@ -158,3 +158,63 @@ def test_globs_and_single_files(new_index, tmp_path):
 def test_a_file_name_that_is_not_unicode(index, tmp_path):
     index.add(lay_out(tmp_path / os.fsdecode(b"d\xe9"), {os.fsdecode(b"caf\xe9.txt"): "river"}))
     assert ids(index.search("river")) == ["caf?.txt"]
+
+
+def notes(folder, count=60):
+    folder.mkdir(parents=True)
+    for number in range(count):
+        (folder / f"{number}.md").write_text(f"# Note {number}\n\nriver {number}")
+
+
+@pytest.mark.parametrize("syncs_at_once", [True, False])
+def test_a_folder_that_has_moved_is_still_the_same_source(index, tmp_path, syncs_at_once):
+    notes(tmp_path / "old")
+    index.add(tmp_path / "old")
+    new = (tmp_path / "old").rename(tmp_path / "new")
+    (new / "1.md").write_text("stone")
+    (new / "2.md").unlink()
+    first = index.add(new, sync=syncs_at_once)
+    assert (first.updated, first.unchanged, first.removed + first.no_longer_in_source) == (1, 58, 1)
+    index.add(new, sync=True)
+    assert index.info().sources == {str(new): 59}
+
+
+def test_a_copy_of_a_folder_takes_nothing_away_from_it(index, tmp_path):
+    notes(tmp_path / "old")
+    notes(tmp_path / "copy", 50)
+    index.add(tmp_path / "old")
+    assert (index.add(tmp_path / "copy", sync=True).removed, len(index)) == (0, 60)
+
+
+def test_renaming_a_subfolder_is_no_mass_deletion(index, tmp_path, caplog):
+    notes(tmp_path / "kb" / "a")
+    index.add(tmp_path / "kb")
+    (tmp_path / "kb" / "a").rename(tmp_path / "kb" / "b")
+    summary = index.add(tmp_path / "kb", sync=True)
+    assert (summary.added, summary.removed, summary.encoded_passages) == (60, 60, 0)
+    index.add(tmp_path / "kb" / "b", dry_run=True)
+    assert "indexed twice" in caplog.text
+
+
+def test_a_folder_of_documentation_gives_titles_headings_and_lines(index, tmp_path):
+    files = {
+        "README": "river",
+        "README.Debian": "\n\nstone",
+        "README.png": "bread",
+        "faq.php": "bread",
+        "a.md": "---\nyear: 1\n---\n# A *b* [![badge](x.svg)](y)\n\ngarden\n\n## `c` [d](e)\n\nwindow",
+        "b.rst": ".. _top:\n\n=====\nTitle\n=====\n\nwinter\n\n-----\n\nmarket\n\n``Part``\n--------\nengine",
+    }
+    (folder := tmp_path / "docs").mkdir()
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    assert index.add(folder).added == 4
+    hits = [index.search(word, 1, mode="keyword")[0] for word in ("stone", "garden", "window", "market", "engine")]
+    assert [(hit.id, hit.title, hit.metadata.get("heading"), hit.metadata["line"]) for hit in hits] == [
+        ("README.Debian", "README", None, 3),
+        ("a.md", "A b", "A b", 4),
+        ("a.md", "A b", "c d", 8),
+        ("b.rst", "Title", "Title", 1),
+        ("b.rst", "Title", "Part", 13),
+    ]
+    assert index.get("b.rst")["text"] == files["b.rst"]

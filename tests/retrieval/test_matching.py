@@ -164,7 +164,8 @@ def test_the_joined_table_has_every_left_row_and_scores_as_written(match, tmp_pa
         "parquet": lambda: [(table := pyarrow.parquet.read_table(path)).column_names, *table.to_pylist()],
         "jsonl": lambda: [(lines := list(map(json.loads, path.read_text().splitlines())))[0], *lines],
     }[suffix]()
-    assert " ".join(rows[0]) == "left_id right_id score probability match left_name left_price right_title right_price"
+    names = [name for name in rows[0] if name not in ("checked", "key", "candidate", "retr_suggested")]
+    assert " ".join(names) == "left_id right_id score probability match left_name left_price right_title right_price"
     assert len(rows) == 11 and (suffix != "csv" or rows[-1][0] == "'=1+1")
     scores = evaluate_matches(path, TRUE[:10])
     assert (scores["precision"], scores["recall"], scores["top1"]) == (1, 0.9, 0.9)
@@ -246,7 +247,7 @@ def test_a_matcher_refuses_a_model_that_has_changed(tmp_path, words):
         (OURS, THEIRS, {"labels": [*TRUE[:3], ("a3", "b999")]}, "record 4: no row of the right side has the id"),
         (OURS, THEIRS, {"labels": [("a0", "b0", 1), ("a0", "b0", 0)]}, "the other label"),
         (OURS, THEIRS, {"matcher": EXAMPLES / "faq.csv"}, "is not a matcher"),
-        (OURS, THEIRS, {"k": 2, "all": True}, "one of k, all and one_to_one"),
+        (OURS, THEIRS, {"k": 2, "all": True}, "one of -k, --all and --one-to-one"),
         (OURS, THEIRS, {"k": 0}, "k is 0"),
         (OURS, THEIRS, {"precision": 90}, "from 0 to 1"),
     ],

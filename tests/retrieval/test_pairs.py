@@ -79,6 +79,7 @@ def test_opposite_wording(first, second, opposed):
         ("1.5 l", "15 l", 0),
         ("1/2 inch", "12 inch", 0),
         ("100 mg", "1000 mg", 0),
+        ("1000 sheets printer AB-100", "printer 100", 1),
         ("Office 2007", "Office 2010", 0),
         ("size 2", "size 12", 0),
     ],
