@@ -31,11 +31,11 @@ class Timed:
     output: str
 
 
-def timed(*command: object, offline: bool = True, status: int = 0) -> Timed:
+def timed(*command: object, offline: bool = True, status: int = 0, typed: str = "") -> Timed:
     """Offline, so that no engine spends its time asking the hub about a model that it has."""
     environment = os.environ | QUIET | {"HF_HUB_OFFLINE": str(int(offline))}
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    done = subprocess.run(launcher, capture_output=True, text=True, env=environment)
+    done = subprocess.run(launcher, input=typed, capture_output=True, text=True, env=environment)
     ending, seconds, peak = done.stderr.split()[-3:]
     if int(ending) != status:
         raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")

@@ -14,7 +14,7 @@ from retr.indexers.records import Record
 from retr.indexers.segment import DOCUMENTS_FILE
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Rows
-from retr.layout import ID_NAMES, load_text_fields, plain_name
+from retr.layout import ID_NAMES, LINE_FIELD, load_text_fields, plain_name
 from retr.results import Results
 from retr.settings import settings_of
 
@@ -98,7 +98,7 @@ def facets(snapshot: Snapshot, rows: Rows, names: tuple[str, ...], limit: int) -
 def _labelling(snapshot: Snapshot, fields: Fields) -> dict[str, list[Step]]:
     """The fields that may hold labels: not ids, the text itself, or what a list of objects has."""
     layouts = {layout for table in snapshot.documents.tables for layout in table["text_fields"].dictionary.to_pylist()}
-    unfit = {*ID_NAMES, *(plain_name(name) for layout in layouts for name in load_text_fields(layout).names)}
+    unfit = {*ID_NAMES, LINE_FIELD, *(plain_name(name) for layout in layouts for name in load_text_fields(layout).names)}
     paths: dict[str, list[Step]] = {}
     for name, kind in describe(fields).items():
         if (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from retr.errors import InputError
-from retr.layout import BODY_NAMES, SECTIONS_FIELD, TITLE_NAMES, plain_name
+from retr.layout import BODY_NAMES, LINE_FIELD, SECTIONS_FIELD, TITLE_NAMES, plain_name
 from retr.matching.columns import Column
 from retr.matching.tables import Fields, Table
 
@@ -113,7 +113,7 @@ def _wordiness(column: Column) -> float:
 def _others(left: Table, right: Table, key: ColumnPair) -> Iterator[ColumnPair]:
     """By name, then by role, then by contents."""
     lefts, rights = (
-        [name for name in table.comparable_names if name not in (*used, SECTIONS_FIELD)]
+        [name for name in table.comparable_names if name not in (*used, SECTIONS_FIELD, LINE_FIELD)]
         for table, used in ((left, key.left), (right, key.right))
     )
     for are_alike in (_have_one_name, _are_bodies, _have_like_contents):

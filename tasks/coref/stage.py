@@ -11,6 +11,7 @@ from retr.errors import UsageError
 from retr.models.runtime import on_all_cores
 from retr.models.source import pin
 from retr.tasks.coref import data
+from retr.tasks.coref.genders import Genders
 from retr.tasks.coref.names import all_names, fullest_forms, is_speaker_or_hearer, kinds_of, name_in, referents
 from retr.tasks.coref.resolver import Mention, Resolver
 from retr.tasks.learning.documents import Text
@@ -34,6 +35,7 @@ class CorefStage:
             raise UsageError(f"min_confidence is {min_confidence}, and must be above 0 and at most 1.")
         folder = ModelFolder.open("coref", model)
         self.model, self.languages, self._min_confidence = folder.path, [folder.config["language"]], min_confidence
+        self._genders = Genders(folder.config["genders"])
         # English names are found by the shipped tagger, so another tagger would be another version.
         self._tagger = ModelFolder.open("pos", None).path if self.languages == [ENGLISH] else None
         tagger = str(pin(self._tagger).revision)[:8] if self._tagger else "0"
@@ -66,7 +68,9 @@ class CorefStage:
             start, end = starts[mention.span[0]], ends[mention.span[1]]
             if sizes[mention.entity] == 1:
                 continue
-            if chance < self._min_confidence or (self._tagger and is_speaker_or_hearer(text.between(start, end))):
+            said = text.between(start, end)
+            is_unfit = self._tagger and (is_speaker_or_hearer(said) or self._genders.disagree(said, name))
+            if chance < self._min_confidence or is_unfit:
                 name = ""
             entities.update([name] if name else [])
             if start >= 0:

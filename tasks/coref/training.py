@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from retr.arguments import require_positive
 from retr.progress import Progress, no_progress
 from retr.tasks.coref.data import Document
+from retr.tasks.coref.genders import learn_genders
 from retr.tasks.coref.reading import read_documents
 from retr.tasks.learning.batches import hold_out
 from retr.tasks.learning.files import Files, each_file
@@ -59,6 +60,7 @@ def train(
         "genres": sorted({document.genre for document in documents if genres and document.genre}),
         "conventions": sorted({document.singletons for document in documents}),
         "common_mentions": _common_mentions(documents) if language != "en" else [],
+        "genders": learn_genders(documents) if language == "en" else {},
     }
     folder = prepare_output(output)
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from retr import InputError
 from retr.tasks.coref.data import Document, Question
 from retr.tasks.coref.evaluation import compare, evaluate
+from retr.tasks.coref.genders import Genders, learn_genders
 from retr.tasks.coref.metrics import score_clusters
 from retr.tasks.coref.names import all_names, fullest_forms, is_speaker_or_hearer, kinds_of, name_in, referents
 from retr.tasks.coref.reading import read_documents
@@ -235,3 +236,22 @@ def test_doubt_grows_along_a_chain_and_a_short_name_means_the_full_one():
 def test_the_speaker_and_the_hearer_are_told_from_others():
     mentions = ["I", "My", "yourselves", "us", "US", "she", "Ivy", "my sister"]
     assert list(filter(is_speaker_or_hearer, mentions)) == mentions[:4]
+
+
+def test_first_names_learn_their_pronouns_and_surnames_and_ranks_do_not():
+    def told(name, pronoun):
+        words = [*name.split(), "said", pronoun, "left"]
+        return Document("", [words], [[(0, len(words) - 4), (len(words) - 2, len(words) - 2)]])
+
+    people = [
+        ("Tom Reed", "he"),
+        ("Reed", "he"),
+        ("Dr. Reed", "he"),
+        ("Ada Li", "she"),
+        ("Sam Li", "he"),
+        ("Sam Li", "she"),
+    ]
+    learnt = learn_genders([told(*person) for person in people * 3])
+    assert learnt == {"he": "Tom", "she": "Ada"}
+    pairs = [("She", "Tom Reed"), ("his", "Ada"), ("he", "Tom"), ("she", "Reed"), ("they", "Tom")]
+    assert [Genders(learnt).disagree(*pair) for pair in pairs] == [True, True, False, False, False]

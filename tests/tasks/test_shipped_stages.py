@@ -123,7 +123,6 @@ def test_a_name_is_added_only_when_it_is_sure_enough():
 
 
 @needs_bases
-@pytest.mark.xfail(strict=True, reason="the model links a pronoun to a text's only name, whatever its gender")
 def test_a_name_of_another_gender_is_not_added():
     assert not retr.annotate("Tom Reed repairs old boats. She resigned in May.", "coref").stages["coref"].additions
 
