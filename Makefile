@@ -34,6 +34,8 @@ format: install
 
 docs: install
 	$(BIN)/python docs/commands.py > docs/commands.md
+	$(BIN)/python docs/reference.py > docs/reference.md
+	$(BIN)/python docs/chart.py > docs/chart.svg
 
 peers:
 	$(PYTHON) -m venv benchmarks/.peers
@@ -42,7 +44,7 @@ peers:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --upgrade pip
-	$(INSTALL) --constraint constraints.txt $(EDITABLE) '.[dev]'
+	$(INSTALL) --constraint constraints.txt $(EDITABLE) '.[dev,langchain,ray]'
 	touch $@ .venv/linked
 
 .venv/linked: .venv/installed $(SOURCE_FOLDERS)

@@ -13,7 +13,7 @@ from retr.cli.output import cell, console, printable
 from retr.index import Index
 from retr.ranking.hits import Hit, Hits
 
-_SNIPPET_CHARACTERS = 360
+_SNIPPET_COLUMNS = 360
 _LEAD_IN = 80
 _METADATA_CHARACTERS = 60
 _METADATA_FIELDS = 8
@@ -75,23 +75,25 @@ def _marked(text: str, spans: Spans, style: str) -> Text:
 def _snippet(passage: Text, spans: Spans) -> Text:
     """The stretch of a long passage with the most different matches."""
     text = passage.plain
-    if len(text) <= _SNIPPET_CHARACTERS * 1.2:
+    # Chinese characters take two columns each.
+    length, lead_in = (columns * len(text) // max(passage.cell_len, 1) for columns in (_SNIPPET_COLUMNS, _LEAD_IN))
+    if len(text) <= length * 1.2:
         return passage
 
     def variety(start: int) -> int:
-        inside = spans[bisect_left(spans, (start, 0)) : bisect_left(spans, (start + _SNIPPET_CHARACTERS, 0))]
+        inside = spans[bisect_left(spans, (start, 0)) : bisect_left(spans, (start + length, 0))]
         return len({text[first:last].lower() for first, last in inside})
 
-    start = max([0, *(max(first - _LEAD_IN, 0) for first, _ in spans)], key=variety)
-    start = min(start, len(text) - _SNIPPET_CHARACTERS)
-    end = start + _SNIPPET_CHARACTERS
+    start = max([0, *(max(first - lead_in, 0) for first, _ in spans)], key=variety)
+    start = min(start, len(text) - length)
+    end = start + length
     if start and (
-        gap := re.search(r"[.!?] |[。！？]", text[start : start + _LEAD_IN]) or re.search(" ", text[start : start + 20])
+        gap := re.search(r"[.!?] |[。！？]", text[start : start + lead_in]) or re.search(" ", text[start : start + 20])
     ):
         start += gap.end()
     if (space := text.find(" ", end, end + 20)) > 0:
         end = space
-    return Text("… " if start else "") + passage[start:end] + Text(" …" if end < len(text) else "")
+    return Text("…" if start else "") + passage[start:end] + Text(" …" if end < len(text) else "")
 
 
 def _details(metadata: dict[str, Any], hit: Hit, prefix: str = "") -> Iterator[str]:

@@ -57,7 +57,10 @@ def info(index: shared.IndexPath = shared.DEFAULT_INDEX, as_json: shared.Json = 
         return
     fields, sources = facts.pop("fields"), facts.pop("sources")
     facts["stages"] = ", ".join(facts["stages"]) or None
-    print_table(None, [(name, f"{value:,}" if type(value) is int else value) for name, value in facts.items()])
+    facts["matcher"] = facts["matcher"] or None
+    facts["recall"] = f"{facts['recall']:.1%} of the nearest vectors" if facts["recall"] < 1 else None
+    held = ((name, value) for name, value in facts.items() if value is not None)
+    print_table(None, [(name, f"{value:,}" if type(value) is int else value) for name, value in held])
     for header, rows in ((("source", "documents"), sources), (("field", "type"), fields)):
         print()
         print_table(header, rows.items())

@@ -145,5 +145,8 @@ class _ProgressLines:
             self._stage, self._began, self._printed = stage, now, now
         elif now - self._printed > _LOGGED_PROGRESS_SECONDS and done:
             self._printed, rate = now, done / (now - self._began)
+            if self._unit == "percent":
+                notice(f"{stage}: {done:.0f}%, {(100 - done) / rate / 60:.1f} min left")
+                return
             left = f" of {total:,.0f}, {(total - done) / rate / 60:.1f} min left" if total else ""
             notice(f"{stage}: {done:,.0f}{left}, {_rate(rate, self._unit)}")

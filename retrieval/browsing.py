@@ -98,7 +98,11 @@ def facets(snapshot: Snapshot, rows: Rows, names: tuple[str, ...], limit: int) -
 def _labelling(snapshot: Snapshot, fields: Fields) -> dict[str, list[Step]]:
     """The fields that may hold labels: not ids, the text itself, or what a list of objects has."""
     layouts = {layout for table in snapshot.documents.tables for layout in table["text_fields"].dictionary.to_pylist()}
-    unfit = {*ID_NAMES, LINE_FIELD, *(plain_name(name) for layout in layouts for name in load_text_fields(layout).names)}
+    unfit = {
+        *ID_NAMES,
+        LINE_FIELD,
+        *(plain_name(name) for layout in layouts for name in load_text_fields(layout).names),
+    }
     paths: dict[str, list[Step]] = {}
     for name, kind in describe(fields).items():
         if (

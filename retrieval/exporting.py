@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from retr.indexers.files import replacing
 from retr.indexers.records import Record
 from retr.readers.delimited import guard
 from retr.readers.options import FORMATS_BY_SUFFIX
+from retr.text.mending import well_formed
 
 Records = Callable[[], Iterable[Record]]
 
@@ -91,42 +92,45 @@ def _write_parquet(path: Path, read: Records) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
-    rows = _table(read)
-    kinds: dict[str, Counter[type]] = {name: Counter() for name in next(rows)}
-    for row in rows:
-        for counts, cell in zip(kinds.values(), row, strict=True):
-            counts[type(cell)] += 1
-    fitting = ({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64())
-    schema = pa.schema(
-        (name, next((kind for types, kind in fitting if set(counts) - {type(None)} <= types), pa.string()))
-        for name, counts in kinds.items()
-    )
-    rows = islice(_table(read), 1, None)
+    kinds: defaultdict[str, set[object]] = defaultdict(set)
+    for record in read():
+        for name, value in record.items():
+            kinds[name].add(_kind_of(value))
+    fitting = ({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64()), ({list}, pa.list_(pa.float64()))
+    types = {
+        name: next((kind for held, kind in fitting if found - {None} <= held), pa.string())
+        for name, found in kinds.items()
+    }
+    schema, rows = pa.schema((well_formed(name), kind) for name, kind in types.items()), iter(read())
     with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
         while group := list(islice(rows, 10_000)):
-            columns = [
-                [cell if cell is None or field.type != pa.string() else _as_text(cell) for cell in column]
-                for field, column in zip(schema, zip(*group, strict=True), strict=True)
-            ]
+            values = (([record.get(name) for record in group], kind) for name, kind in types.items())
+            columns = [list(map(_as_text, column)) if kind == pa.string() else column for column, kind in values]
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def _kind_of(value: Any) -> type | None:
+    """`list` is for a vector."""
+    if _is_exact_number(value) or (isinstance(value, list) and set(map(type, value)) == {float}):
+        return type(value)
+    return None if value is None else str
 
 
 def _table(read: Records) -> Iterator[list[Any]]:
     """The header and then the rows. A list, an object or a number that a cell cannot hold is JSON text."""
-
-    def well_formed() -> Iterator[Record]:
-        return (records.load_well_formed(records.dump(record)) for record in read())
-
-    names = list(dict.fromkeys(name for record in well_formed() for name in record))
-    yield names
-    for record in well_formed():
-        cells = map(record.get, names)
-        yield [cell if cell is None or _is_exact_number(cell) else _as_text(cell) for cell in cells]
+    names = list(dict.fromkeys(name for record in read() for name in record))
+    yield list(map(well_formed, names))
+    for record in read():
+        yield [cell if _is_exact_number(cell) else _as_text(cell) for cell in map(record.get, names)]
 
 
 def _is_exact_number(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < _LARGEST_EXACT
 
 
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _as_text(value: Any) -> str | None:
+    return (
+        None
+        if value is None
+        else well_formed(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+    )

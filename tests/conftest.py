@@ -22,6 +22,14 @@ def model_cache(request):
     os.environ.pop("RETR_INDEX", None)
 
 
+@pytest.fixture
+def converting_in_this_process(monkeypatch):
+    """A new process would take seconds to import torch for each model."""
+    from retr.models.convert.__main__ import run
+
+    monkeypatch.setattr("retr.models.cache._run_converter", lambda _, job: run(job))
+
+
 @pytest.fixture(scope="session")
 def words(request):
     """An encoder that averages a random vector for each word: a real model, and fast enough for large tests."""

@@ -6,17 +6,19 @@ import numpy as np
 
 from retr.errors import InputError, UsageError
 from retr.indexers import records
+from retr.indexers.bm25 import Bm25
 from retr.indexers.filters import Params, Where
 from retr.indexers.manifest import MODELS_FOLDER
 from retr.indexers.snapshot import Reader, Snapshot
 from retr.indexers.tables import Rows
-from retr.layout import Layout, load_text_fields
+from retr.layout import Layout, as_names, load_text_fields
 from retr.matching.columns import Column
 from retr.matching.joining import join, read_left
 from retr.matching.judges import Judge
 from retr.matching.matcher import Matcher
-from retr.matching.meanings import Meanings
+from retr.matching.meanings import Meanings, encode_texts
 from retr.matching.options import MatchOptions
+from retr.matching.pairing import pair_columns
 from retr.matching.results import Matches
 from retr.matching.tables import Fields, Table
 from retr.models.encoder import Encoder, Vectors
@@ -24,7 +26,13 @@ from retr.progress import Progress
 from retr.ranking.candidates import FirstStage, places_in_document
 from retr.readers.sources import Data
 from retr.settings import settings_of
+from retr.text.mending import mend
+from retr.text.words import analyser_for
 
+SHORTLIST_FROM = 50_000  # Fewer documents are all read in a second or two.
+
+_SHORTLISTED, _SAMPLED = 50, 1000
+_DOCUMENTS_READ_PER_HIT = 8  # In the time that it takes to search for one.
 _INDEXED = ("the indexed text",)  # A document's title, or its body if it has none.
 
 
@@ -33,29 +41,59 @@ class IndexMatching:
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._last: tuple[object, IndexTable] | None = None
+        self._last: IndexTable | None = None
 
     def match(self, records: Data, where: Where | None, params: Params | None, **options: Any) -> Matches:
         asked = MatchOptions(**options)
         if asked.model is not None or asked.right_id:
             raise UsageError("An index has its own encoder and ids, so model and right_id do not apply.")
-        self._reader.snapshot()
+        stored = (
+            settings_of(self._reader.snapshot()).matcher if asked.labels is None and asked.matcher is None else None
+        )
         left = read_left(records, asked)
-        right = self._reader.read(lambda snapshot: self._table(snapshot, where, params))
-        stored = settings_of(right.snapshot).matcher if asked.labels is None and asked.matcher is None else None
-        return join(left, right, asked, asked.load_matcher() or (Matcher.parse(stored) if stored else None))
+        matcher = asked.load_matcher() or (Matcher.parse(stored) if stored else None)
+        text = as_names(asked.text) or (matcher.text if matcher and left.has(matcher.text) else ())
+        needs_all = asked.all or asked.labels is not None or asked.right_text or (matcher and matcher.right_text)
 
-    def _table(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> "IndexTable":
-        key, last = (snapshot, repr((where, params))), self._last
-        if last is None or last[0] != key:
-            last = self._last = key, IndexTable(snapshot, where, params)
-        return last[1]
+        def table(snapshot: Snapshot) -> IndexTable:
+            documents = snapshot.selected(where, params)
+            shortlist = None if needs_all else _shortlist(snapshot, documents, left, text, asked)
+            return self._whole(snapshot, documents) if shortlist is None else IndexTable(snapshot, shortlist)
+
+        return join(left, self._reader.read(table), asked, matcher)
+
+    def _whole(self, snapshot: Snapshot, documents: Rows) -> "IndexTable":
+        last = self._last
+        if not (last and last.snapshot is snapshot and np.array_equal(last.documents, documents)):
+            last = self._last = IndexTable(snapshot, documents)
+        return last
+
+
+def _shortlist(snapshot: Snapshot, documents: Rows, left: Table, text: Fields, asked: MatchOptions) -> Rows | None:
+    """For few rows against many documents: those that search finds for them, and a sample to weigh trigrams by."""
+    depth = max(_SHORTLISTED, 2 * asked.k)
+    if len(documents) < max(SHORTLIST_FROM, _DOCUMENTS_READ_PER_HIT * depth * len(left)):
+        return None
+    sample = IndexTable(snapshot, documents[:: len(documents) // _SAMPLED or 1])
+    key = pair_columns(left, sample, text, ())[0]
+    if key.right != _INDEXED:
+        return None
+    assert sample.judge
+    passes = np.zeros(len(snapshot.documents), bool)
+    passes[documents] = True
+    stage = FirstStage(snapshot, None if passes.all() else snapshot.by_passage(passes), depth, 1, 1.0)
+    keys, analyser = (
+        list(filter(None, left.column(key.left).texts)),
+        analyser_for(settings_of(snapshot).language or "en"),
+    )
+    found = [stage.dense(vector).rows for vector in encode_texts(sample.judge.encoder, keys, asked.progress)]
+    found += [stage.keyword(Bm25(snapshot, analyser.query_terms(mend(each)))).rows for each in keys]
+    return np.union1d(sample.documents, snapshot.document_of[np.concatenate(found)])
 
 
 class IndexTable(Table):
-    def __init__(self, snapshot: Snapshot, where: Where | None, params: Params | None) -> None:
-        self.snapshot = snapshot
-        self.documents = snapshot.selected(where, params)
+    def __init__(self, snapshot: Snapshot, documents: Rows) -> None:
+        self.snapshot, self.documents = snapshot, documents
         settings = settings_of(snapshot)
         if not snapshot.passage_count or settings.model is None:
             raise InputError(f"The index has no {'encoder' if snapshot.passage_count else 'text'} to match with.")

@@ -89,6 +89,7 @@ class Matches(_Joined[Match]):
     """How many right rows are no left row's match."""
     looks: tuple[Look, Look]
     decided: Decided
+    """The labels that were used, by a left row's position and a right id."""
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write `rows` to a .csv, .tsv, .parquet or .jsonl file, or with more columns for a reviewer to a .xlsx."""

@@ -77,18 +77,23 @@ def _fetched(ref: ModelRef, name: str) -> Path:
     """The hub is asked once, unless it cannot be reached."""
     answer = cache_folder() / "files" / f"{ref.revision}-{name}"
     if not answer.exists():
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import hf_hub_download
 
         try:
             contents = Path(hf_hub_download(ref.name, name, revision=ref.revision)).read_bytes()
-        except errors.RemoteEntryNotFoundError:
+        except Exception as error:  # Those of its HTTP clients share no other base.
+            if not _is_absent(error):
+                log.warning("Cannot ask Hugging Face whether %s has a %s, so going on without one.", ref.name, name)
+                return answer
             contents = b"null"
-        except Exception:  # Those of its HTTP clients share no other base.
-            log.warning("Cannot ask Hugging Face whether %s has a %s, and going on without one.", ref.name, name)
-            return answer
         answer.parent.mkdir(parents=True, exist_ok=True)
         replace_file(answer, contents)
     return answer
+
+
+def _is_absent(error: BaseException) -> bool:
+    """The hub's client takes a mirror's plain 404 for a failed connection, and gives it as the cause."""
+    return any(getattr(getattr(each, "response", None), "status_code", 0) == 404 for each in (error, error.__cause__))
 
 
 def model_files(folder: Path) -> list[Path]:
@@ -134,12 +139,14 @@ def _commit_of(name: str, revision: str) -> str:
 
 
 def _ask_hub(name: str, revision: str) -> str:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import hf_hub_download
 
     try:
         try:
             path = hf_hub_download(name, "config.json", revision=revision)
-        except errors.RemoteEntryNotFoundError:
+        except Exception as error:
+            if not _is_absent(error):
+                raise
             path = hf_hub_download(name, "modules.json", revision=revision)
     except Exception as error:  # Those of its HTTP clients share no other base.
         raise ModelError(

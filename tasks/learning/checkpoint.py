@@ -20,7 +20,7 @@ class Position:
     epoch: int = 0
     batch: int = 0
     seconds: float = 0.0
-    checks: int = 0
+    checked: float = 0.0  # The share of the run that was done when dev was last scored.
     best_score: float | None = None
 
 

@@ -43,7 +43,9 @@ class ModelFolder:
             config = json.loads((path / CONFIG_FILE).read_bytes())
         except (OSError, ValueError):
             config = None
-        if not isinstance(config, dict) or (config.get("task"), config.get("format")) != (task, _FORMAT):
+        if isinstance(config, dict) and config.get("task") == task and config.get("format") != _FORMAT:
+            raise ModelError(f"{path} has format {config.get('format')}, and this retr reads {_FORMAT}. Upgrade retr.")
+        if not isinstance(config, dict) or config.get("task") != task:
             state = "is an unfinished run" if (path / CHECKPOINT_FILE).exists() else f"is not a {task} model"
             raise ModelError(f"{path} {state}. Give a folder that `retr train {task}` has completed.")
         return cls(path, config)

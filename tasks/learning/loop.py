@@ -59,7 +59,7 @@ def fit(course: Course, schedule: Schedule, folder: Path, progress: Progress) ->
     saved = time.monotonic()
     for done in run.steps():
         progress("Training", 100 * done, 100)
-        is_check_due = int(done * schedule.checks) > run.position.checks
+        is_check_due = int(done * schedule.checks) > int(run.position.checked * schedule.checks)
         if is_check_due:
             run.check(done)
         if is_check_due or time.monotonic() - saved > SAVE_SECONDS:
@@ -82,8 +82,10 @@ class _Run:
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True)
         self._losses: list[Any] = []
-        # The time allowed may change between a stop and its resumption.
-        digest = hashlib.sha256(ascii((course.identity(), replace(schedule, minutes=None))).encode()).hexdigest()
+        # The time allowed, and with it the number of checks, may change between a stop and its resumption.
+        digest = hashlib.sha256(
+            ascii((course.identity(), replace(schedule, minutes=None, checks=1))).encode()
+        ).hexdigest()
         self.position = checkpoint.Position(digest)
         self.best: checkpoint.Tensors = {}
         if path.exists():
@@ -94,9 +96,9 @@ class _Run:
         """Yields the share of the run that is done."""
         position, schedule = self.position, self._schedule
         began = time.monotonic() - position.seconds
-        while position.checks < schedule.checks:
+        while position.checked < 1:
             batches = self._course.batches(Random(f"{schedule.seed} {position.epoch}"))
-            while position.batch < len(batches) and position.checks < schedule.checks:
+            while position.batch < len(batches) and position.checked < 1:
                 self._learn(batches[position.batch], self._done((position.batch + 0.5) / len(batches)))
                 position.batch += 1
                 position.seconds = time.monotonic() - began
@@ -111,7 +113,7 @@ class _Run:
         with torch.no_grad():
             score = self._course.dev_score()
         position, self._losses = self.position, []
-        position.checks = int(done * self._schedule.checks)
+        position.checked = done
         log.info("%3.0f%% done, in epoch %d: loss %.3f, dev score %.4f.", 100 * done, position.epoch + 1, loss, score)
         if position.best_score is None or score >= position.best_score:
             position.best_score = score

@@ -190,7 +190,7 @@ def _judged(
 def _read_corpus(corpus: str, encoding: str | None) -> dict[str, str]:
     table: Table
     if (Path(corpus) / MANIFEST_FILE).exists():
-        table = IndexTable(Index.open(corpus).snapshot(), None, None)
+        table = IndexTable(snapshot := Index.open(corpus).snapshot(), snapshot.selected(None, None))
     else:
         table = read_table(corpus, corpus, (), (), ReadOptions(encoding=encoding))
     return {name: with_title(*table.title_and_body(row)) for row, name in enumerate(table.ids)}

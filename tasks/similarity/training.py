@@ -5,8 +5,9 @@ import logging
 import os
 import re
 import shutil
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,6 +115,8 @@ def train(
             shutil.rmtree(work)
             raise ModelError(f"Training made the model worse on dev, so {final} stays as it was. {advice}")
         log.warning("Training made the model worse on dev. %s", advice)
+    elif after == before:
+        log.warning("Training gained nothing on dev, so the base may serve as well.")
     _refuse_to_overwrite(final, overwrite)
     gc.collect()  # The base may be the model that is replaced, and Windows does not move mapped files.
     _publish(work, final)
@@ -148,6 +151,7 @@ def _learn(
     folder: Path,
     progress: Progress,
 ) -> tuple[dict[str, float], dict[str, float]]:
+    began = time.monotonic()
     import torch
 
     from retr.tasks.learning.loop import choose_device, fit
@@ -179,9 +183,25 @@ def _learn(
             else Student("encoder", pin(miner), examples.meaning, place, recipe.max_tokens)
         )
         course = SearchCourse(student, identity, examples, size, encoder)
-    before = course.assess()[0]
+    prepared, before = time.monotonic(), course.assess()[0]
+    log.info("Before training, %s on dev is %.4f.", *next(iter(before.items())))
+    if schedule.minutes:
+        schedule = _within(
+            schedule, schedule.minutes, (time.monotonic() - began) / 60, (time.monotonic() - prepared) / 60
+        )
     fit(course, schedule, folder, progress)
     after, calibration = course.assess()
     student.save(folder / _DRAFT)
     calibration.save(folder / _DRAFT)
+    for weights in (folder / _DRAFT).rglob("*.safetensors"):  # The library makes them private, whatever the umask.
+        shutil.copymode(folder / _DRAFT / CALIBRATION_FILE, weights)
     return before, after
+
+
+def _within(schedule: Schedule, minutes: float, spent: float, scoring: float) -> Schedule:
+    """The schedule for what is left of the time. Dev is scored less often where that would take much of it."""
+    left = minutes - spent - 2 * scoring  # The last check and the calibration come after the last step.
+    if left < minutes / 3:
+        left = minutes / 3
+        log.warning("Preparing took long, so this run will take about %.1f minutes.", spent + left + 2 * scoring)
+    return replace(schedule, minutes=left, checks=schedule.checks if schedule.checks * scoring < left / 2 else 1)

@@ -1,5 +1,6 @@
 import gzip
 import os
+import re
 import subprocess
 
 import pytest
@@ -116,6 +117,16 @@ def test_a_problem_gets_one_line_and_its_status(examples, tmp_path, arguments, s
     assert (done.stdout, done.stderr.count("\n")) == ("", 1)
 
 
-def test_the_command_reference_is_current():
-    generated = subprocess.check_output([command()[0], ROOT / "docs" / "commands.py"], text=True)
-    assert generated == (ROOT / "docs" / "commands.md").read_text(), "run `make docs`"
+@pytest.mark.parametrize("name", ["commands.md", "reference.md", "chart.svg"])
+def test_what_is_generated_in_the_docs_is_current(name):
+    generated = subprocess.check_output([command()[0], (ROOT / "docs" / name).with_suffix(".py")], text=True)
+    assert generated == (ROOT / "docs" / name).read_text(), "run `make docs`"
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("tasks/*/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], page

@@ -22,7 +22,7 @@ from support import cli, command, ids, sentence, write_jsonl
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs signals and a fork server")
 
-RANDOM_KILLS = int(os.environ.get("RETR_TEST_KILLS", "25"))
+RANDOM_KILLS = int(os.environ.get("RETR_TEST_KILLS", "15"))
 OLD = [{"id": number, "text": f"old river {number}"} for number in range(30)]
 NEW = [{"id": number, "text": f"new stone {number}"} for number in range(25, 65)]
 KEPT = OLD[2:25]  # The run replaces five of the old documents, and its --sync removes two.

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import retr
 from retr.indexers import neighbours
-from retr.matching import comparing, meanings
+from retr.matching import comparing, indexed, meanings
 from retr.matching.comparing import Pairs
 from retr.matching.evidence import RULED_OUT, weigh_evidence
 from retr.matching.ngrams import NgramSearch, Weighted, count_ngrams, rarities
@@ -376,3 +376,22 @@ def test_a_label_may_name_a_row_by_its_answer(match):
 
 def test_ids_that_pandas_wrote_as_floats_name_their_rows(match):
     assert found(match(["river", "stone"], ["garden", "window"], labels=[("0.0", "1.0")])) == [("0", "1")]
+
+
+def test_few_rows_against_a_large_index_read_only_a_shortlist_of_it(index, monkeypatch):
+    ours, theirs = catalogue(Random(0), 3000)
+    index.add(ours)
+    asked, where = [*theirs[5:8], {"title": "purple submarine"}], "id != 'a6'"
+    expected = [pair.match and pair.right_id for pair in index.match(asked, where=where)]
+    sizes, initialise = [], indexed.IndexTable.__init__
+    monkeypatch.setattr(
+        indexed.IndexTable, "__init__", lambda *given: (sizes.append(len(given[2])), initialise(*given))[1]
+    )
+    monkeypatch.setattr(indexed, "SHORTLIST_FROM", 1000)
+    monkeypatch.setattr(indexed, "_SAMPLED", 300)
+    assert (
+        [pair.match and pair.right_id for pair in index.match(asked, where=where)]
+        == expected
+        == ["a5", False, "a7", False]
+    )
+    assert 300 < max(sizes) < 800

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import retr
@@ -175,3 +176,10 @@ def test_a_clustered_segment_keeps_recall_even_if_a_filter_shuts_out_the_neighbo
         found = bare.search_many(vectors=points[8000:], where=where)
         true = [rows[nearest(points[rows], query, 10)] for query in points[8000:]]
         assert np.mean([np.isin(own, list(map(int, ids(hits)))) for own, hits in zip(true, found, strict=True)]) >= 0.99
+
+
+def test_vectors_go_to_parquet_as_lists_and_come_back(bare, tmp_path):
+    bare.add(WITH_FIELD, vectors="embedding")
+    bare.export_to(tmp_path / "out.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == WITH_FIELD
+    assert bare.add(tmp_path / "out.parquet").unchanged == 40

@@ -1,7 +1,6 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -11,8 +10,6 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from ferries import FERRIES, ferry_talks
 from retr.cli.main import app
 from retr.errors import ModelError
-from retr.models import cache
-from retr.models.convert.writing import convert
 from retr.tasks import dialogue
 from retr.tasks.dialogue.data import read_dialogues
 from retr.tasks.dialogue.delexicalising import label
@@ -22,18 +19,12 @@ from retr.tasks.dialogue.network import Network
 from retr.tasks.dialogue.tables import Table
 from support import cli, write_jsonl
 
+pytestmark = pytest.mark.usefixtures("converting_in_this_process")
+
 SCHEDULES = {
     "t5": replace(dialogue.SCHEDULE, epochs=14, batch_words=600, head_rate=8e-3, checks=1),
     "gpt2": replace(dialogue.SCHEDULE, epochs=16, batch_words=300, head_rate=8e-3, checks=1),
 }
-
-
-@pytest.fixture(autouse=True)
-def converting_in_this_process(monkeypatch):
-    def run(ref, job):
-        convert(Path(job["location"]), Path(job["folder"]), quantised=job["quantised"])
-
-    monkeypatch.setattr(cache, "_run_converter", run)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -11,9 +10,6 @@ from safetensors.torch import load_file
 
 import retr
 from retr.cli.main import app
-from retr.models import cache
-from retr.models.convert.adapted import Adapted
-from retr.models.convert.checked import convert
 from retr.models.runtime import Session
 from retr.tasks import coref, pos
 from retr.tasks.coref import course, resolver, stage
@@ -27,6 +23,8 @@ from retr.tasks.learning.export import Eager
 from retr.tasks.learning.schedule import Schedule
 from retr.tasks.pos.network import Network
 from support import VOCABULARY, cli, json_lines, write_jsonl
+
+pytestmark = pytest.mark.usefixtures("converting_in_this_process")
 
 QUICK = Schedule(epochs=3, batch_words=100, head_rate=1e-2, encoder_rate=1e-2, checks=2)
 WOMEN, MEN = ["ada", "eve", "zoe"], ["bo", "max", "sam"]
@@ -50,16 +48,6 @@ def story(random):
         clusters[pronoun].append([sum(map(len, sentences))] * 2)
         sentences.append([pronoun, "saw", *random.sample(VOCABULARY[:5], random.randint(1, 2)), "."])
     return {"sentences": sentences, "clusters": list(clusters.values())}
-
-
-@pytest.fixture(autouse=True)
-def converting_in_this_process(monkeypatch):
-    """It has torch already, which a new process would take seconds to import."""
-
-    def run(ref, job):
-        convert(Adapted.load(Path(job["location"])), Path(job["folder"]), quantised=job["quantised"])
-
-    monkeypatch.setattr(cache, "_run_converter", run)
 
 
 @pytest.fixture(scope="module")

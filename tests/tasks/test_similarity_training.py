@@ -11,6 +11,8 @@ from retr.tasks import similarity
 from retr.tasks.similarity import data, metrics, training
 from support import MINILM, VOCABULARY, sentence, write_jsonl
 
+pytestmark = pytest.mark.usefixtures("converting_in_this_process")
+
 # Two words are on one topic if their places in the vocabulary are alike modulo 4: no model knows that beforehand.
 TOPICS = [VOCABULARY[topic::4] for topic in range(4)]
 
@@ -197,3 +199,10 @@ def test_groups_are_scored_by_their_pairs():
     groups = [{"id": name, "group_id": group} for name, group in zip("abcde", "aaadd", strict=True)]
     scores = similarity.evaluate_matches(groups, [("b", "a"), ("d", "e"), ("e", "c")])
     assert (scores["predicted"], scores["true"], scores["precision"]) == (4, 4, 0.5)
+
+
+def test_the_minutes_of_a_run_include_its_preparing_and_scoring(caplog):
+    usual = training.Recipe().schedule(None, 10)
+    quick, slow, late = (training._within(usual, 10, *times) for times in ((1, 0.5), (3, 1), (9, 1)))
+    assert [(each.minutes, each.checks) for each in (quick, slow, late)] == [(8, 4), (5, 1), (10 / 3, 1)]
+    assert "about 14.3 minutes" in caplog.text

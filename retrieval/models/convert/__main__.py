@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 from retr.models.convert import writing
 from retr.models.convert.adapted import Adapted
@@ -10,18 +11,19 @@ from retr.models.convert.checked import convert
 from retr.models.convert.original import Original
 
 
+def run(job: dict[str, Any]) -> None:
+    source, folder = job["location"], Path(job["folder"])
+    if job["kind"] == "writer":
+        writing.convert(Path(source), folder, quantised=job["quantised"])
+    elif job["kind"] == "words":
+        convert(Adapted.load(Path(source)), folder, quantised=job["quantised"])
+    else:
+        convert(Original.load(job["kind"], job["name"], source, job["revision"]), folder, quantised=job["quantised"])
+
+
 def main() -> None:
-    job = json.loads(sys.argv[1])
     try:
-        if job["kind"] == "writer":
-            writing.convert(Path(job["location"]), Path(job["folder"]), quantised=job["quantised"])
-            return
-        original: Original | Adapted
-        if job["kind"] == "words":
-            original = Adapted.load(Path(job["location"]))
-        else:
-            original = Original.load(job["kind"], job["name"], job["location"], job["revision"])
-        convert(original, Path(job["folder"]), quantised=job["quantised"])
+        run(json.loads(sys.argv[1]))
     except Exception as error:
         print("\n" + (" ".join(str(error).split())[:500] or type(error).__name__))
         raise
