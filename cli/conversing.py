@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -107,7 +106,7 @@ def train_dialogue(
     from retr.tasks import dialogue
 
     usual = dialogue.SCHEDULE if rate is None else replace(dialogue.SCHEDULE, head_rate=rate, encoder_rate=rate)
-    learning.run_training("dialogue", partial(dialogue.train, db=db or None), usual, context, "rate", "db")
+    learning.run_training("dialogue", dialogue.train, usual, context, "rate")
 
 
 @eval_app.command("dialogue")

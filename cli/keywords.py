@@ -8,5 +8,6 @@ _ABOUT_OUTPUT = ("output", "as_json", "save")
 
 
 def passed_on(context: typer.Context, *own: str) -> dict[str, Any]:
-    """All but those that the command uses itself."""
-    return {name: value for name, value in context.params.items() if name not in (*own, *_ABOUT_OUTPUT)}
+    """All that have a value, but those that the command uses itself."""
+    given = ((name, value) for name, value in context.params.items() if value is not None)
+    return {name: value for name, value in given if name not in (*own, *_ABOUT_OUTPUT)}

@@ -5,9 +5,12 @@ import mmap
 import os
 import shutil
 import sys
+import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -22,10 +25,24 @@ Done = TypeVar("Done")
 
 def two_at_a_time(work: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
     """For work on whole files, which runs outside Python's lock. More at once would only queue for the disk."""
-    from concurrent.futures import ThreadPoolExecutor
+    tasks = [(job, Future[Done]()) for job in jobs]
+    pending = iter(tasks)
 
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(work, jobs))
+    def take_jobs() -> None:
+        for job, future in pending:
+            try:
+                future.set_result(work(job))
+            except Exception as error:
+                future.set_exception(error)
+
+    # Not an executor, which takes no work once the main thread has ended.
+    (helper := threading.Thread(target=take_jobs)).start()
+    try:
+        take_jobs()
+    finally:
+        deque(pending, maxlen=0)  # After Ctrl-C, no more are started.
+        helper.join()
+    return [future.result() for _, future in tasks]
 
 
 def checksum(path: Path) -> str:

@@ -23,6 +23,7 @@ from retr.ingest.cluster import import_ray
 from retr.ingest.distributing import RayBuilder
 from retr.ingest.document import evenly_spaced, from_rows
 from retr.ingest.enriching import with_stage_fields
+from retr.ingest.moves import with_former_paths
 from retr.ingest.options import AddOptions, Summary
 from retr.ingest.planning import Plan, distinct_rows, plan, settle_sources
 from retr.ingest.supplied import Supply, fit_encoder
@@ -109,7 +110,7 @@ def _decide(
     settings = settings_of(snapshot)
     sources = settle_sources(run.reports, settings.sources, snapshot, options)
     changes = plan(run, rows, snapshot, reader.confine(snapshot).live, options)
-    sources |= {name: replace(sources[name], formerly=old) for name, old in changes.formerly.items() if name in sources}
+    sources = with_former_paths(sources, changes.formerly, run)
     if len(snapshot.documents):
         refuse_conflicts(settings, choices)
     elif not options.dry_run:

@@ -3,25 +3,30 @@
 import logging
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from retr.indexers import records
 from retr.indexers.snapshot import Snapshot
-from retr.indexers.tables import Rows
+from retr.indexers.tables import Mask, Rows
 from retr.ingest.document import NAMES, Document, from_rows
 from retr.ingest.validation import Validated
-from retr.settings import settings_of
+from retr.settings import SourceSettings, settings_of
 
 log = logging.getLogger(__name__)
 
 
-def former_paths(run: Validated, snapshot: Snapshot, identical: Counter[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+def former_paths(
+    run: Validated, snapshot: Snapshot, visible: Mask, identical: Counter[tuple[str, str]]
+) -> dict[str, tuple[str, ...]]:
     """For each of a run's folders, the paths that no longer exist and most of whose documents it has, unchanged.
 
     `identical` counts the run's unchanged documents by their new source and their old one.
     """
-    stored, held, found = settings_of(snapshot).sources, snapshot.documents_by_source(), {}
-    for name in filter(_is_folder, (report.source.name for report in run.reports)):
+    if not (folders := [report.source.name for report in run.reports if _is_folder(report.source.name)]):
+        return {}
+    stored, held, found = settings_of(snapshot).sources, snapshot.showing(visible).documents_by_source(), {}
+    for name in folders:
         earlier = stored[name].formerly if name in stored else ()
         taken = [old for (new, old), count in identical.items() if new == name and 2 * count > held[old]]
         candidates = [*earlier, *taken, *(path for old in taken if old in stored for path in stored[old].formerly)]
@@ -32,6 +37,17 @@ def former_paths(run: Validated, snapshot: Snapshot, identical: Counter[tuple[st
             if (Path(name).is_relative_to(other) or Path(other).is_relative_to(name)) and _is_folder(other):
                 log.warning("%s overlaps the source %s, so files in both are indexed twice.", name, other)
     return found
+
+
+def with_former_paths(
+    sources: dict[str, SourceSettings], found: dict[str, tuple[str, ...]], run: Validated
+) -> dict[str, SourceSettings]:
+    """A path that is indexed again is a source of its own again."""
+    in_use = {report.source.name for report in run.reports}
+    return {
+        name: replace(held, formerly=tuple(path for path in found.get(name, held.formerly) if path not in in_use))
+        for name, held in sources.items()
+    }
 
 
 def count_renamed(run: Validated, added: Rows, snapshot: Snapshot, gone: Rows) -> int:

@@ -70,13 +70,17 @@ def plan(run: Validated, rows: Rows, snapshot: Snapshot, visible: Mask, options:
     for identifier in snapshot.documents.values("id", known[~visible[known]][:1]):
         raise OutOfScopeError(f"The id {identifier!r} is taken by a document outside this part of the index.")
     changed = table["digest"].to_numpy()[known_rows] != snapshot.documents.numbers("digest")[known]
-    if not options.overwrite and not run.supply.taken and run.supply.field:
-        changed[changed] = ~_are_the_same_but_for_vectors(table, known_rows[changed], known[changed], snapshot)
     new_sources = np.array(table["source"].take(known_rows).cast(pa.string()).to_pylist(), object)
     old_sources = np.array(snapshot.documents.values("source", known), object)
     moved = new_sources != old_sources
+    if not options.overwrite and not run.supply.taken and run.supply.field:
+        staying = changed & (~moved | (new_sources == PYTHON))  # To pass to another source, a document is rewritten.
+        changed[staying] = ~_are_the_same_but_for_vectors(table, known_rows[staying], known[staying], snapshot)
     formerly = former_paths(
-        run, snapshot, Counter(zip(*(names[moved & ~changed] for names in (new_sources, old_sources)), strict=True))
+        run,
+        snapshot,
+        visible,
+        Counter(zip(*(names[moved & ~changed] for names in (new_sources, old_sources)), strict=True)),
     )
 
     upserting = [report.source.name for report in run.reports if report.source.upserts]

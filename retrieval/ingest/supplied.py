@@ -40,7 +40,7 @@ class Supply:
         self.field = str(given) if is_field else held_field or (None if given is None else USUAL_FIELD)
         if held_field and plain_name(held_field) != plain_name(str(self.field)):
             raise SettingsError(f"This index takes vectors from the field {held_field!r}, not {self.field!r}.")
-        self.dimensions, self.taken, self._needed = dimensions, 0, needed
+        self.dimensions, self.taken, self.needed = dimensions, 0, needed
         self._rows = None if given is None or is_field else _rows_of(given)
         self._row: tuple[bytes, bool] | None = None
         self._is_sized, self._other_sizes = dimensions is not None, 0
@@ -60,7 +60,7 @@ class Supply:
         if self._rows is not None and name is not None:
             raise InputError(f"it has a field {name!r}, and there is an array of vectors too")
         if self._rows is None and (name is None or record[name] in (None, "")):
-            if self._needed:
+            if self.needed:
                 hint = "" if name else nearest_name(self.field, list(record))
                 raise InputError(f"it has no vector in {self.field!r}{hint}, and there is no encoder to make one")
             return record, b""

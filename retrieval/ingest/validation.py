@@ -150,13 +150,15 @@ class _Validator:
         if b"\\ud" in stored:
             record = records.load_well_formed(stored)
         id_fields, text_fields = report.layout.id_fields(record), report.layout.text_fields(record)
-        identifier = read_id(record, id_fields) if id_fields else self._made_up_id(report.source.name, given, vector)
+        has_text = bool(text_fields.read(record)[1])
+        own = b"" if has_text and not self.supply.needed else vector  # An encoder's adds nothing to the text.
+        identifier = read_id(record, id_fields) if id_fields else self._made_up_id(report.source.name, given, own)
         self.survey.add(record)
         report.records += 1
         report.id_fields.update(id_fields)
         report.text_fields.update(name for name in text_fields.names if lookup(record, name) is not None)
         report.has_text_field = report.has_text_field or report.layout.has_text_field(record)
-        report.without_text += not (vector or text_fields.read(record)[1])
+        report.without_text += not (vector or has_text)
         return Document(identifier, report.source.name, store_text_fields(text_fields), stored, vector)
 
     def _made_up_id(self, source: str, record: Record, vector: bytes) -> str:

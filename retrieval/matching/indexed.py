@@ -1,5 +1,6 @@
 """An index as the right side of a match. Its vectors propose candidates through the first stage of search."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -55,12 +56,19 @@ class IndexMatching:
         text = as_names(asked.text) or (matcher.text if matcher and left.has(matcher.text) else ())
         needs_all = asked.all or asked.labels is not None or asked.right_text or (matcher and matcher.right_text)
 
-        def table(snapshot: Snapshot) -> IndexTable:
+        def table(snapshot: Snapshot) -> tuple[IndexTable, Rows]:
             documents = snapshot.selected(where, params)
             shortlist = None if needs_all else _shortlist(snapshot, documents, left, text, asked)
-            return self._whole(snapshot, documents) if shortlist is None else IndexTable(snapshot, shortlist)
+            return self._whole(snapshot, documents) if shortlist is None else IndexTable(snapshot, shortlist), documents
 
-        return join(left, self._reader.read(table), asked, matcher)
+        right, documents = self._reader.read(table)
+        matches = join(left, right, asked, matcher)
+        matches.unused += len(documents) - len(right)
+        for number, pair in enumerate(matches):
+            if pair.right_position is not None:
+                position = int(documents.searchsorted(right.documents[pair.right_position]))
+                matches[number] = replace(pair, right_position=position)
+        return matches
 
     def _whole(self, snapshot: Snapshot, documents: Rows) -> "IndexTable":
         last = self._last

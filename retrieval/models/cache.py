@@ -60,7 +60,8 @@ def _convert(ref: ModelRef, kind: Kind, quantised: bool, models: Path | None, fo
         with FileLock(folder.with_suffix(".lock")):
             if model := _open(folder):
                 return model
-            log.info("Preparing %s for fast inference. This happens once, and can take a minute or two.", ref.name)
+            shown = {"words": "a stage's transformer", "writer": "the dialogue model"}.get(kind, ref.name)
+            log.info("Preparing %s for fast inference. This happens once, and can take a minute or two.", shown)
             for leftover in (folder, *folder.parent.glob(f"{folder.name}.partial*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             draft = Path(tempfile.mkdtemp(prefix=f"{folder.name}.partial", dir=folder.parent))

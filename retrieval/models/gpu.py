@@ -31,11 +31,15 @@ def on_gpu(ref: ModelRef, spec: Spec, models: Path | None, texts: int) -> "Batch
         return None
     if spec.kind == "encoder" and spec.pooling is None:
         return None  # A table of word vectors gains nothing there.
-    with _loading:
-        loaded = _load(spec.kind, ref.place(models), ref, device)
-    if loaded is None and is_asked:
-        raise ModelError("The GPU cannot run the model. Free its memory, or use --device cpu.")
-    return loaded
+    try:
+        with _loading:
+            return _load(spec.kind, ref.place(models), ref, device)
+    except (RuntimeError, ModelError) as error:  # As when others have filled it, or torch has no kernels for it.
+        reason = f"The GPU cannot run {ref.name}: {' '.join(str(error).split())[:200].rstrip('.')}."
+        if is_asked:
+            raise ModelError(reason) from error
+        log.warning("%s The CPU does instead.", reason)
+        return None
 
 
 def torch_device() -> str | None:
@@ -48,15 +52,10 @@ def torch_device() -> str | None:
 
 
 @lru_cache(None)
-def _load(kind: Kind, place: str, ref: ModelRef, device: str) -> "Batched | None":
+def _load(kind: Kind, place: str, ref: ModelRef, device: str) -> "Batched":
     from retr.models.batched import Batched
     from retr.models.convert.original import Original
 
-    original = Original.load(kind, ref.name, place, ref.hub_revision)
-    try:
-        loaded = Batched(original, device)
-    except (RuntimeError, ModelError) as error:  # As when others have filled it, or torch has no kernels for it.
-        log.warning("The GPU cannot run %s: %s", ref.name, str(error).partition("\n")[0])
-        return None
+    loaded = Batched(Original.load(kind, ref.name, place, ref.hub_revision), device)
     log.info("Running %s on the GPU.", ref.name)
     return loaded

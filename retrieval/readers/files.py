@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TextIO
 
@@ -12,13 +13,15 @@ from retr.readers.documents import read_document
 from retr.readers.frames import read_parquet
 from retr.readers.grids import known_names
 from retr.readers.json_files import read_json
-from retr.readers.options import DOCUMENT_FORMATS, FORMATS, ReadOptions, format_of
+from retr.readers.options import DOCUMENT_FORMATS, FORMATS, ReadOptions, format_of, unzipped_name
 from retr.readers.rows import BadRow, Row, to_row
 from retr.readers.streams import as_text, head_of, lines_of, open_bytes
 from retr.readers.workbooks import read_workbook
 
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"%PDF": "pdf"}
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_NOTES = "README|LICEN[CS]E|COPYING|COPYRIGHT|NOTICE|AUTHORS|CONTRIBUTING|CHANGELOG|CHANGES|NEWS|FAQ|TODO"
+_NOTE = re.compile(rf"(?i:{_NOTES})|(?:{_NOTES})[-_.][\w.-]+")  # README.Debian, and not faq.php.
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +30,8 @@ def read_file(path: Path | None, label: str, name: str, options: ReadOptions) ->
     """No path means standard input. `name` is the id that the file has if it is one document."""
     with open_bytes(path, label) as file:
         kind = options.format or (path and format_of(path)) or _by_contents(file, label)
+        if kind == "csv" and path and path.name.startswith("README") and not (options.format or format_of(path)):
+            kind = "txt"
         if head_of(file, 4) == _OLD_OFFICE:
             raise InputError(f"{label} is in an old Office format, or has a password. Save it as plain xlsx or docx.")
         if kind in DOCUMENT_FORMATS:
@@ -46,6 +51,15 @@ def read_file(path: Path | None, label: str, name: str, options: ReadOptions) ->
                 yield from read_delimited(text, label, options, usual="," if kind == "csv" else "\t")
             else:
                 yield from read_json(text, label, options.verbatim, named_as_lines=kind == "jsonl")
+
+
+def is_note(path: Path) -> bool:
+    """Whether a file of no known format is plain text under a name that projects give to prose."""
+    if format_of(path) or not _NOTE.fullmatch(unzipped_name(path.name)):
+        return False
+    with suppress(InputError), open_bytes(path, str(path)) as file:
+        return b"\0" not in head_of(file, 8192)
+    return False
 
 
 def numbered(values: Iterable[Any], place: str) -> Iterator[Row | BadRow]:

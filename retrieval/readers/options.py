@@ -1,7 +1,6 @@
 """What the user says about files that cannot be told from the files themselves."""
 
 import codecs
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,9 +23,6 @@ FORMATS_BY_SUFFIX = {
 }
 DOCUMENT_FORMATS = ("txt", "rst", "md", "html", "pdf", "docx")
 FORMATS = (*dict.fromkeys(FORMATS_BY_SUFFIX.values()), "lines")
-
-_NOTES = "README|LICEN[CS]E|COPYING|COPYRIGHT|NOTICE|AUTHORS|CONTRIBUTING|CHANGELOG|CHANGES|NEWS|FAQ|TODO"
-_NOTE = re.compile(rf"(?i:{_NOTES})|(?:{_NOTES})[-_.][\w.-]+")  # README.Debian, and not faq.php.
 
 
 @dataclass(frozen=True)
@@ -56,13 +52,7 @@ class ReadOptions:
 
 
 def format_of(path: Path) -> str | None:
-    name = unzipped_name(path.name)
-    suffix = Path(name).suffix.lower()
-    if suffix in FORMATS_BY_SUFFIX or not _NOTE.fullmatch(name):
-        return FORMATS_BY_SUFFIX.get(suffix)
-    import mimetypes
-
-    return None if suffix in mimetypes.MimeTypes().types_map[True] else "txt"
+    return FORMATS_BY_SUFFIX.get(Path(unzipped_name(path.name)).suffix.lower())
 
 
 def unzipped_name(name: str) -> str:

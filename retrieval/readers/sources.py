@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from retr.errors import InputError
-from retr.readers.files import numbered, read_file
+from retr.readers.files import is_note, numbered, read_file
 from retr.readers.frames import HUB_SCHEME, read_frame, read_hub
 from retr.readers.options import DOCUMENT_FORMATS, ReadOptions, format_of
 from retr.readers.rows import BadRow, Row
@@ -122,9 +122,14 @@ def _read_folder(given: Path, pattern: str | None, options: ReadOptions) -> Iter
             yield BadRow(str(path.filename), f"the folder cannot be read ({path.strerror})")
         elif matched is None or path in matched:
             name = path.relative_to(root).as_posix()
-            if format_of(path) in DOCUMENT_FORMATS or (pattern and (options.format or format_of(path))):
+            own = replace(options, format="txt") if not options.format and is_note(path) else options
+            if (
+                own is not options
+                or format_of(path) in DOCUMENT_FORMATS
+                or (pattern and (own.format or format_of(path)))
+            ):
                 try:
-                    yield from read_file(path, str(given / name), name, options)
+                    yield from read_file(path, str(given / name), name, own)
                 except InputError as error:
                     yield BadRow(str(given / name), str(error).rstrip("."))
             else:

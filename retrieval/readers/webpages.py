@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 from retr.readers.outline import Outline
 
-_UNSEEN = {"script", "style", "template", "noscript", "nav", "svg", "button"}
+_UNSEEN = {"script", "style", "template", "noscript", "nav", "svg"}
 _HEADING = re.compile(r"h[1-6]")
 _BLOCK = re.compile(
     r"h[1-6r]|p|div|li|[oud]l|d[td]|tr|table|caption|pre|blockquote|section|article|aside|main|header|footer|"

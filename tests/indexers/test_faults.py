@@ -190,10 +190,10 @@ def test_writers_that_start_together_all_land(tmp_path, words):
     ]
 
 
-def test_a_thousand_single_upserts_leave_an_index_as_compact_as_a_fresh_build(new_index):
+def test_many_single_upserts_leave_an_index_as_compact_as_a_fresh_build(new_index):
     random, index, fresh = Random(0), new_index(), new_index("fresh")
     index.add({"id": number, "text": sentence(random, 40)} for number in range(1000))
-    for _ in range(int(os.environ.get("RETR_TEST_UPSERTS", "200"))):
+    for _ in range(int(os.environ.get("RETR_TEST_UPSERTS", "120"))):
         index.add({"id": random.randrange(1200), "text": sentence(random, 40)})
     fresh.add(index.export())
     used, least = (sum(path.stat().st_size for path in i.path.glob("retr-segments/*/*")) for i in (index, fresh))

@@ -200,7 +200,7 @@ def test_a_folder_of_documentation_gives_titles_headings_and_lines(index, tmp_pa
     files = {
         "README": "river",
         "README.Debian": "\n\nstone",
-        "README.png": "bread",
+        "README.png": "bread\0",
         "faq.php": "bread",
         "a.md": "---\nyear: 1\n---\n# A *b* [![badge](x.svg)](y)\n\ngarden\n\n## `c` [d](e)\n\nwindow",
         "b.rst": ".. _top:\n\n=====\nTitle\n=====\n\nwinter\n\n-----\n\nmarket\n\n``Part``\n--------\nengine",
@@ -218,3 +218,21 @@ def test_a_folder_of_documentation_gives_titles_headings_and_lines(index, tmp_pa
         ("b.rst", "Title", "Part", 13),
     ]
     assert index.get("b.rst")["text"] == files["b.rst"]
+
+
+def test_a_path_that_is_used_again_no_longer_belongs_to_the_folder_that_left_it(index, tmp_path):
+    notes(inbox := tmp_path / "inbox")
+    index.add(inbox)
+    index.add(archive := inbox.rename(tmp_path / "archive"), sync=True)
+    inbox.mkdir()
+    (inbox / "other.md").write_text("stone")
+    index.add(inbox)
+    inbox.rename(tmp_path / "unmounted")
+    assert (index.add(archive, sync=True).removed, len(index)) == (0, 61)
+
+
+def test_a_named_file_with_the_name_of_a_note_is_read_by_its_contents(index, tmp_path):
+    (tmp_path / "news").write_text('{"text": "river"}\n{"text": "stone"}')
+    (tmp_path / "FAQ").write_text("question,answer\nriver,stone\nbread,garden")
+    (tmp_path / "README").write_text("River, stone\nand bread, garden, window")
+    assert [index.add(tmp_path / name).added for name in ("news", "FAQ", "README")] == [2, 2, 1]

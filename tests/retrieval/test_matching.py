@@ -222,6 +222,7 @@ def test_a_higher_precision_accepts_fewer(match):
     assert evaluate_matches(strict, true)["precision"] > evaluate_matches(loose, true)["precision"]
 
 
+@pytest.mark.usefixtures("converting_in_this_process")
 def test_a_matcher_refuses_a_model_that_has_changed(tmp_path, words):
     import shutil
 
@@ -395,3 +396,5 @@ def test_few_rows_against_a_large_index_read_only_a_shortlist_of_it(index, monke
         == ["a5", False, "a7", False]
     )
     assert 300 < max(sizes) < 800
+    last = index.match(theirs[-1:], one_to_one=True)
+    assert (last[0].right_position, last.unused) == (2999, 2999)

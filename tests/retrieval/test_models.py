@@ -58,6 +58,7 @@ def tiny_transformer(folder, architecture, *, classifier=False, **config):
 
 
 @pytest.mark.parametrize(("name", "prefix"), [(MINILM, ""), (E5, "passage: ")])
+@pytest.mark.usefixtures("converting_in_this_process")
 def test_quantised_vectors_agree_with_sentence_transformers(name, prefix):
     from sentence_transformers import SentenceTransformer
 
@@ -192,6 +193,7 @@ def test_a_wrong_model_is_named_and_leaves_no_index(tmp_path, choices, message):
     assert not (tmp_path / "index").exists()
 
 
+@pytest.mark.usefixtures("converting_in_this_process")
 def test_an_index_outlives_its_local_model(tmp_path, words, new_index):
     folder = shutil.copytree(words, tmp_path / "mine")
     index = new_index(model=folder)

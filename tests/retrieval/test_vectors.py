@@ -183,3 +183,13 @@ def test_vectors_go_to_parquet_as_lists_and_come_back(bare, tmp_path):
     bare.export_to(tmp_path / "out.parquet")
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == WITH_FIELD
     assert bare.add(tmp_path / "out.parquet").unchanged == 40
+
+
+def test_an_encoders_vectors_outlast_a_renamed_file_and_change_no_made_up_id(index, tmp_path):
+    index.add({"id": "first", "text": "river"})
+    own, file = [index.snapshot().vector_of(0)], write_jsonl(tmp_path / "a.jsonl", [{"text": "river"}])
+    index.add(file, vectors=own)
+    assert index.add(file, sync=True).unchanged == 1
+    index.add(write_jsonl(file, [{"id": "named", "text": "river"}]), vectors=own)
+    with pytest.raises(retr.InputError, match="would overwrite"):
+        index.add(file.rename(tmp_path / "b.jsonl"))
