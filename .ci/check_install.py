@@ -34,7 +34,7 @@ def install(python: Path, work: Path, *, by_git: bool) -> None:
             shutil.copy(ROOT / name, work / "source" / name)
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", work, work / "source"], check=True)
         source = next(work.glob("*.whl")).as_uri()
-    subprocess.run([*pip, "install", "--constraint", ROOT / "constraints.txt", f"retr @ {source}"], check=True)
+    subprocess.run([*pip, "install", "--constraint", ROOT / "constraints.txt", source], check=True)
 
 
 def run(command: str, **place) -> None:
