@@ -5,6 +5,7 @@
 Every search returns ten hits with their text. A filter passes WIDTH of the buckets, and differs for each query.
 """
 
+import io
 import json
 import sys
 import time
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 BUCKETS = 10_000
-SECONDS_A_CELL, FEWEST_QUERIES = 6, 20
+SECONDS_A_CELL, FEWEST_QUERIES = 6, 3
 
 
 def bounds(query: int, width: int) -> tuple[int, int]:
@@ -153,8 +154,11 @@ STORES = {store.__name__: store for store in (Retr, Chroma, LanceDB, Tantivy, Bm
 
 
 def measured(search, jobs: list[tuple]) -> dict:
+    began = time.perf_counter()
     for job in jobs[-5:]:  # Warms up.
         search(*job)
+        if time.perf_counter() - began > SECONDS_A_CELL:
+            break
     times, found = [], []
     for job in jobs[:-5]:
         began = time.perf_counter()
@@ -169,6 +173,10 @@ def measured(search, jobs: list[tuple]) -> dict:
 def main() -> None:
     name, corpus, job, *numbers = sys.argv[1:]
     corpus, (effort, *widths) = Path(corpus), map(int, numbers or [1])
+    for path in (corpus / name).rglob("*") if job != "build" else ():  # So that no store waits for the disk.
+        with path.open("rb") if path.is_file() else io.BytesIO() as file:
+            while file.read(1 << 24):
+                pass
     store = STORES[name](str(corpus / name), effort)
     if job == "build":
         store.build(corpus)

@@ -19,6 +19,9 @@ APPROXIMATE_FROM = 12_000  # Below this, an exact scan takes about a millisecond
 LEAST_DEPTH = 10
 
 _BLOCK = 256  # Rows whose floats stay in the processor's cache.
+_BY_CLUSTER = 15  # The fast scan that divides one query's clusters among threads.
+
+_callers: list[None] = []
 
 
 @dataclass(frozen=True)
@@ -101,12 +104,14 @@ class VectorSearch:
         import faiss
 
         wide = faiss.SearchParametersIVF(nprobe=effort.probes_for(count / effort.rescored)) if effort.probes else None
-        # One query gains nothing from more threads, and waits long for them on a busy machine.
+        # Only a scan of clusters is long enough to share, and only an idle core takes its share without delay.
         threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)  # For this thread alone.
+        _callers.append(None)
+        faiss.omp_set_num_threads(min(threads, 2) if wide and len(_callers) == 1 else 1)  # For this thread alone.
         try:
             return np.asarray(self._index.search(query[None], count, params=wide)[1][0])
         finally:
+            _callers.pop()
             faiss.omp_set_num_threads(threads)
 
     @cached_property
@@ -115,4 +120,9 @@ class VectorSearch:
 
     @cached_property
     def _index(self) -> Any:
-        return self._load_index()
+        import faiss
+
+        index = self._load_index()
+        if clustered := faiss.try_extract_index_ivf(index):
+            faiss.downcast_index(clustered).implem = _BY_CLUSTER
+        return index
