@@ -28,6 +28,7 @@ from retr.tasks import coref, dialogue, pos, search, similarity
 
 _REPEATED_UNDER, _REPEATS = 0.3, 5  # Seconds, and calls.
 _MOST_TRAINED = 200
+_TABLE = Path(__file__).parents[1] / "examples" / "restaurant.csv"
 _TURNS = ["I want a cheap restaurant in the north.", "Italian, please.", "What is its phone number?"]
 
 
@@ -137,12 +138,11 @@ def text_jobs(data: Path, work: Path, size: int) -> Iterator[Job]:
             ["annotate", left, "--enrich", stage],
             lambda s=stage: list(retr.annotate_many(left, s)),
         )
-    table = Path(__file__).parents[1] / "examples" / "restaurant.csv"
     if size < _MOST_TRAINED:
         yield Job(
             "chat, 3 turns",
-            ["chat", "--db", table],
-            lambda: list(map(dialogue.Chat([table]).say, _TURNS)),
+            ["chat", "--db", _TABLE],
+            lambda: list(map(dialogue.Chat([_TABLE]).say, _TURNS)),
             "\n".join(_TURNS),
         )
     if size <= _MOST_TRAINED:
@@ -176,7 +176,7 @@ def _model_jobs(data: Path, folder: Path, size: int, pairs: Path) -> Iterator[Jo
 
 def by_command(job: Job) -> str:
     if job.command[0] != "serve":
-        run = timed(RETR, *job.command, typed=job.typed)
+        run = timed(RETR, *job.command, typed=job.typed, offline=job.command[0] != "train")
         return f"{run.seconds:.2f} s, {run.peak_megabytes:,.0f} MB"
     began = time.perf_counter()
     with subprocess.Popen([RETR, *map(str, job.command)], stderr=subprocess.PIPE, text=True) as server:
@@ -207,6 +207,10 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the jobs whose names begin so")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
+    if arguments.texts:  # Downloads and converts the models, which is not timed.
+        timed(RETR, "annotate", "--say", "She left the bank.", "--language", "en", offline=False)
+        for command in (["chat", "--db", _TABLE], ["similarity", *_TURNS[:2]], ["rerank", _TURNS[0], "-"]):
+            timed(RETR, *command, typed=_TURNS[0], offline=False)
     print("| job | size | command | SDK |\n|---|---|---|---|")
     for jobs, sizes in ((index_jobs, arguments.documents), (text_jobs, arguments.texts)):
         for size in sizes:

@@ -5,10 +5,13 @@ import re
 import numpy as np
 import pyarrow as pa
 
+from retr.indexers.files import two_at_a_time
 from retr.indexers.neighbours import exact_neighbours
 from retr.indexers.snapshot import Snapshot
 from retr.indexers.tables import Mask, Rows, numbers
 from retr.indexers.vectors import Scores
+
+SHARED_FROM = 2000  # Texts for each of two threads to scan for a phrase.
 
 
 def nearest(snapshot: Snapshot, query: Scores, wanted: int, allowed: Mask | None) -> tuple[Rows, Scores]:
@@ -47,8 +50,12 @@ def containing(snapshot: Snapshot, phrase: str) -> Mask:
 
     pattern = r"[\s\pZ]+".join(map(_escaped, phrase.split()))
 
-    def matches(texts: pa.Array) -> Mask:
+    def scan(texts: pa.Array) -> Mask:
         return np.array(numbers(pc.match_substring_regex(texts, pattern, ignore_case=True).cast(pa.uint8())), bool)
+
+    def matches(texts: pa.Array) -> Mask:
+        half = len(texts) // 2
+        return np.concatenate(two_at_a_time(scan, [texts[:half], texts[half:]])) if half >= SHARED_FROM else scan(texts)
 
     masks = [np.zeros(0, bool)]
     for segment in snapshot.segments:
