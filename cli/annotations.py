@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from rich.cells import cell_len
 from rich.text import Text
@@ -17,6 +18,8 @@ _COLOURS = ("cyan", "yellow", "green", "magenta", "bright_blue", "bright_red", "
 _MAX_WIDTH = 110
 _QUOTED = 30
 _DOUBTFUL = 0.7
+
+_terminal = cache(console)
 
 
 @dataclass
@@ -76,7 +79,7 @@ def print_conllu(result: Annotated) -> None:
 
 
 def print_annotated(result: Annotated, *, heading: bool, gap: bool) -> None:
-    terminal = console()
+    terminal = _terminal()
     lines = [Text()] * gap + [Text(_one_line(result.id), "bold underline")] * heading
     for tokens in _sentences(result):
         lines += _sentence_lines(result.text, tokens, min(terminal.width, _MAX_WIDTH))
@@ -95,8 +98,10 @@ def print_annotated(result: Annotated, *, heading: bool, gap: bool) -> None:
             items = [_one_line(cell(item)) for item in (value if isinstance(value, list) else [value])]
             shown = "".join(f"\n  {item}" for item in items) if _are_long(items) else f" {', '.join(items)}"
             lines.append(Text.assemble((f"{_one_line(label)}:", "dim"), shown))
-    for line in lines:
-        terminal.print(line, soft_wrap=True)
+    if terminal.color_system:
+        terminal.print(Text("\n").join(lines), soft_wrap=True)
+    else:  # Rendering takes longer than tagging does.
+        print("\n".join(line.plain for line in lines))
 
 
 def _quoted(text: str, place: Span | Addition) -> str:

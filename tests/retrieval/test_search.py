@@ -214,6 +214,8 @@ def test_a_missing_index_is_explained_and_not_created(tmp_path):
 
 
 def test_a_phrase_is_found_alike_by_two_threads(index, monkeypatch):
-    index.add({"id": n, "title": "The Old Mill" * (n == 4), "text": f"river {'old  mill' * (n % 3 == 0)}"} for n in range(11))
+    index.add(
+        {"id": n, "title": "The Old Mill" * (n == 4), "text": f"river {'old  mill' * (n % 3 == 0)}"} for n in range(11)
+    )
     monkeypatch.setattr("retr.indexers.scoring.SHARED_FROM", 1)
     assert sorted(ids(index.search("river", 20, contains="old mill"))) == ["0", "3", "4", "6", "9"]
